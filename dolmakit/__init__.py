@@ -1,0 +1,35 @@
+"""Turn raw text into training data for language models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from dolmakit.data.batch import Batch as Batch
+    from dolmakit.data.batch import Document as Document
+    from dolmakit.data.spans import Scores as Scores
+    from dolmakit.data.spans import Span as Span
+    from dolmakit.data.spans import Spans as Spans
+    from dolmakit.errors import DolmakitError as DolmakitError
+    from dolmakit.errors import RecipeError as RecipeError
+    from dolmakit.plugins.tagger import Tagger as Tagger
+
+# Names load on first use, so that importing the package costs nothing.
+_HOMES = {
+    "Batch": "data.batch",
+    "Document": "data.batch",
+    "Scores": "data.spans",
+    "Span": "data.spans",
+    "Spans": "data.spans",
+    "DolmakitError": "errors",
+    "RecipeError": "errors",
+    "Tagger": "plugins.tagger",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'dolmakit' has no attribute {name!r}")
+    return getattr(import_module(f"dolmakit.{_HOMES[name]}"), name)

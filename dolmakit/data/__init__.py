@@ -1,0 +1,1 @@
+"""Documents, batches, spans, the Dolma layout, and atomic reading and writing."""

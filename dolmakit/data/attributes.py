@@ -1,0 +1,126 @@
+"""Attribute files: a row for each document, in order, of {"id", "source", "attributes": {key: spans}}."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from dolmakit.data.batch import Batch, decode_values
+from dolmakit.data.lines import Block, LineReader, open_lines
+from dolmakit.data.reader import explain_json
+from dolmakit.data.spans import Attribute, Spans
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels import json_read
+from dolmakit.kernels.hashing import hash_strings
+from dolmakit.kernels.json_spans import Table, read_spans, write_rows
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.strings import Strings, join, offsets_of
+
+
+def row_heads(ids: Strings, sources: Strings) -> Strings:
+    """How each document's row starts, given its id and source as JSON."""
+    return join([b'{"id":', ids, b',"source":', sources, b',"attributes":{'])
+
+
+def encode_rows(heads: Strings, attributes: Mapping[str, Attribute]) -> Array:
+    lists = [attribute.spans for attribute in attributes.values()]
+    bases = offsets_of(np.array([len(spans.starts) for spans in lists], np.int64))
+    none = np.zeros(0, np.int64)
+    table = Table(
+        Strings.of(json.dumps(key, ensure_ascii=False) + ":[" for key in attributes),
+        np.array([attribute.present for attribute in attributes.values()], np.bool_).reshape(-1, heads.size),
+        np.array([spans.offsets for spans in lists], np.int64).reshape(-1, heads.size + 1) + bases[:-1, None],
+        np.concatenate([none, *(spans.starts for spans in lists)]),
+        np.concatenate([none, *(spans.ends for spans in lists)]),
+        np.concatenate([none.astype(np.float64), *(spans.scores for spans in lists)]),
+    )
+    return write_rows(heads, table)
+
+
+class Rows:
+    """The attribute rows of one batch, with some keys located."""
+
+    def __init__(self, path: str, block: Block, keys: Sequence[str]) -> None:
+        self.path = path
+        self.records, self._numbers = block
+        paths = [("id",), ("attributes",), *(("attributes", key) for key in keys)]
+        status, places, self.ids = json_read.parse(self.records, paths, span_lists=True)
+        self._id, self.objects, *values = (Strings(self.records.data, *place[1:]) for place in places)
+        self.values = dict(zip(keys, values, strict=True))
+        for row in np.flatnonzero((status != json_read.GOOD) | (self.objects.lengths == 0))[:1]:
+            record = bytes(self.records.take(slice(row, row + 1)).views()[0])
+            raise self.error(row, explain_json(record, status[row]) or "the row has no 'attributes'")
+
+    def attribute(self, key: str) -> Attribute:
+        """A key's spans. A bare number, as other tools write, is read as one empty span with that score."""
+        values = self.values[key]
+        offsets, triples, other = read_spans(values)
+        if other.any():
+            values = self._as_span_lists(key, other)
+            offsets, triples, other = read_spans(values)
+        starts, ends, scores = triples.T
+        sound = (starts >= 0) & (starts <= ends) & (ends < 2**53) & (np.floor(starts) == starts)
+        sound &= (np.floor(ends) == ends) & ~np.isnan(scores)
+        for span in np.flatnonzero(~sound)[:1]:
+            shown = ", ".join(f"{number:g}" for number in triples[span]).replace("nan", "null")
+            row = np.searchsorted(offsets, span, "right") - 1
+            raise self.error(row, f"{key} has the span [{shown}], which is no [start, end, score]")
+        return Attribute(Spans.from_triples(offsets, triples), values.lengths > 0)
+
+    def _as_span_lists(self, key: str, other: Array) -> Strings:
+        values = self.values[key]
+        mended = [""] * values.size
+        for row, view in zip(np.flatnonzero(other), values.take(other).views(), strict=True):
+            try:
+                value = json.loads(bytes(view))
+                mended[row] = "" if value is None else f"[[0,0,{json.dumps(value + 0.0)}]]"
+            except (ValueError, TypeError, OverflowError):
+                shown = bytes(view[:60]).decode(errors="replace")
+                raise self.error(row, f"{key} is {shown}, not a list of [start, end, score]") from None
+        return join([values.blanked(other), Strings.of(mended)])
+
+    def check_ids(self, batch: Batch) -> None:
+        """Rows without an id, and documents without one, are matched by position alone."""
+        theirs = batch.json(batch.shard.fields.id_path)
+        differ = (hash_strings(self._id) != hash_strings(theirs)) & (self._id.lengths > 0) & (theirs.lengths > 0)
+        if not differ.any():
+            return
+        pairs = zip(decode_values(self._id.take(differ)), decode_values(theirs.take(differ)), strict=True)
+        for row, (mine, other) in zip(np.flatnonzero(differ), pairs, strict=True):
+            if mine is not None and str(mine) != str(other):
+                raise self.error(row, f"the row is for id {mine!r}, but {batch.where(row)} has id {other!r}")
+
+    def error(self, row: int | np.integer, cause: str) -> DolmakitError:
+        return DolmakitError(f"{self.path}, line {self._numbers[row]}: {cause}")
+
+
+class AttributeReader:
+    """Reads an attribute file in step with its documents."""
+
+    def __init__(self, lines: LineReader, keys: Sequence[str]) -> None:
+        self._lines, self._keys = lines, keys
+
+    def rows_for(self, batch: Batch) -> Rows:
+        block = self._lines.take(len(batch))
+        if block.records.size < len(batch):
+            raise DolmakitError(
+                f"{self._lines.path} ends early: it has no row for {batch.where(block.records.size)}. "
+                "Attributes must line up with their documents; tag this shard again"
+            )
+        rows = Rows(self._lines.path, block, self._keys)
+        rows.check_ids(batch)
+        return rows
+
+    def finish(self) -> None:
+        if (extra := self._lines.take(1)).records.size:
+            raise DolmakitError(
+                f"{self._lines.path}, line {extra.numbers[0]}: there are more rows than documents. "
+                "Attributes must line up with their documents; tag this shard again"
+            )
+
+
+@contextmanager
+def open_attributes(path: str, keys: Sequence[str]) -> Iterator[AttributeReader]:
+    with open_lines(path) as lines:
+        yield AttributeReader(lines, keys)

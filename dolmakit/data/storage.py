@@ -1,0 +1,161 @@
+"""Files by path or URL. Everything that dolmakit reads or writes goes through here."""
+
+import fcntl
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import IO, NamedTuple, Protocol
+
+from dolmakit.errors import DolmakitError
+
+PARTIAL = ".partial"
+
+
+class Stamp(NamedTuple):
+    """What changes when a file does."""
+
+    size: int
+    version: str
+
+
+class Store(Protocol):
+    def open(self, path: str) -> IO[bytes]:
+        """A seekable stream of the file's bytes, as stored."""
+
+    def create(self, path: str, *, durable: bool = True) -> AbstractContextManager[IO[bytes]]:
+        """A stream whose bytes get the name `path` once the block ends without error, and never otherwise."""
+
+    def stamps(self, paths: Iterable[str]) -> list[Stamp | None]:
+        """None for a path that is no file."""
+
+    def is_folder(self, path: str) -> bool: ...
+
+    def walk(self, folder: str, enter: Callable[[str], bool] = ...) -> Iterator[tuple[str, Stamp]]:
+        """The files below a folder, by relative path. Paths that `enter` refuses are left out, with all below them."""
+
+    def remove(self, paths: Iterable[str], root: str) -> None:
+        """Remove files, and the folders below `root` that this leaves empty."""
+
+    def remove_folder(self, folder: str) -> None: ...
+
+    def remove_partials(self, folder: str) -> None:
+        """Clear away what a killed `create` left in a folder."""
+
+    def lock(self, path: str) -> AbstractContextManager[None]:
+        """Held by one process at a time, and freed when it dies. Raises `Locked` if another has it."""
+
+
+class Locked(DolmakitError):
+    pass
+
+
+class LocalStore:
+    def open(self, path: str) -> IO[bytes]:
+        return open(path, "rb")
+
+    @contextmanager
+    def create(self, path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
+        folder = os.path.dirname(path)
+        os.makedirs(folder, exist_ok=True)
+        partial = os.path.join(folder, f".dolmakit-{os.urandom(8).hex()}{PARTIAL}")
+        try:
+            with open(partial, "wb") as stream:
+                yield stream
+                if durable:
+                    stream.flush()
+                    os.fsync(stream.fileno())
+            os.replace(partial, path)
+        except BaseException as error:
+            with suppress(OSError):
+                os.unlink(partial)
+            if isinstance(error, OSError) and error.filename in (None, partial):
+                error.filename = path
+            raise
+
+    def stamps(self, paths: Iterable[str]) -> list[Stamp | None]:
+        return [_stamp(os.stat(path)) if os.path.isfile(path) else None for path in paths]
+
+    def is_folder(self, path: str) -> bool:
+        return os.path.isdir(path)
+
+    def walk(self, folder: str, enter: Callable[[str], bool] = lambda path: True) -> Iterator[tuple[str, Stamp]]:
+        pending = [""] if os.path.isdir(folder) else []
+        while pending:
+            prefix = pending.pop()
+            with os.scandir(os.path.join(folder, prefix)) as entries:
+                for entry in entries:
+                    if not enter(prefix + entry.name):
+                        continue
+                    if entry.is_dir():
+                        pending.append(f"{prefix}{entry.name}/")
+                    else:
+                        yield prefix + entry.name, _stamp(entry.stat())
+
+    def remove(self, paths: Iterable[str], root: str) -> None:
+        for path in paths:
+            with suppress(FileNotFoundError):
+                os.unlink(path)
+            with suppress(OSError):
+                while (path := os.path.dirname(path)).startswith(root + "/"):
+                    os.rmdir(path)
+
+    def remove_folder(self, folder: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(folder)
+
+    def remove_partials(self, folder: str) -> None:
+        found = self.walk(folder, lambda name: name.startswith(".dolmakit-") and name.endswith(PARTIAL))
+        self.remove([f"{folder}/{name}" for name, _ in found], folder)
+
+    @contextmanager
+    def lock(self, path: str) -> Iterator[None]:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "ab") as file:
+            deadline = time.monotonic() + 0.5  # the workers of a killed run take a moment to notice
+            while True:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                except BlockingIOError:
+                    if time.monotonic() > deadline:
+                        raise Locked(path) from None
+                    time.sleep(0.02)
+            yield
+
+
+def _stamp(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_size, str(status.st_mtime_ns))
+
+
+def is_url(path: str) -> bool:
+    return "://" in path
+
+
+def store(path: str) -> Store:
+    if is_url(path):
+        raise DolmakitError(f"{path}: only local files are supported")
+    return LocalStore()
+
+
+def open_file(path: str) -> IO[bytes]:
+    return store(path).open(path)
+
+
+def create(path: str, *, durable: bool = True) -> AbstractContextManager[IO[bytes]]:
+    return store(path).create(path, durable=durable)
+
+
+def read_bytes(path: str) -> bytes:
+    with open_file(path) as stream:
+        return stream.read()
+
+
+def write_bytes(path: str, content: bytes) -> None:
+    with create(path) as stream:
+        stream.write(content)
+
+
+def stamp(path: str) -> Stamp | None:
+    return store(path).stamps([path])[0]

@@ -1,0 +1,1 @@
+"""Run tasks, skip finished ones and collect their counts. Knows nothing of text."""

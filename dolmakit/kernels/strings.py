@@ -1,0 +1,106 @@
+"""Many strings in one array, and moving them about without a Python object for each."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dolmakit.kernels.native import Array, kernel
+from dolmakit.kernels.primitives import PADDING, copy
+
+
+def buffer(size: int, dtype: Any = np.uint8) -> Array:
+    """Room for `size` items, and the padding that kernels may read and write past them."""
+    return np.empty(size + PADDING, dtype)
+
+
+def offsets_of(lengths: Array) -> Array:
+    """0, then the running total."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+class Strings(NamedTuple):
+    """String i is data[starts[i]:ends[i]]: UTF-8 bytes as a rule, but token ids are held alike."""
+
+    data: Array  # made by `buffer`
+    starts: Array  # int64
+    ends: Array
+
+    @classmethod
+    def of(cls, items: Iterable[str | bytes]) -> "Strings":
+        encoded = [item.encode(errors="replace") if isinstance(item, str) else item for item in items]
+        data = np.frombuffer(bytearray().join([*encoded, bytes(PADDING)]), np.uint8)
+        return cls.packed(data, np.fromiter(map(len, encoded), np.int64, len(encoded)))
+
+    @classmethod
+    def packed(cls, data: Array, lengths: Array) -> "Strings":
+        """The strings of these lengths that lie end to end in `data`."""
+        offsets = offsets_of(lengths)
+        return cls(data, offsets[:-1], offsets[1:])
+
+    @classmethod
+    def chain(cls, columns: Sequence["Strings"]) -> "Strings":
+        """All the strings of the first column, then those of the next."""
+        if len(columns) == 1:
+            return columns[0]
+        chained = cls.packed(columns[0].data, np.concatenate([column.lengths for column in columns]))
+        data = buffer(chained.total, chained.data.dtype)
+        row = 0
+        for column in columns:
+            _place(column, data, chained.starts[row : row + column.size])
+            row += column.size
+        return chained._replace(data=data)
+
+    @property
+    def size(self) -> int:
+        return len(self.starts)
+
+    @property
+    def lengths(self) -> Array:
+        return self.ends - self.starts
+
+    @property
+    def total(self) -> int:
+        return int(self.lengths.sum())
+
+    def take(self, rows: Array | slice) -> "Strings":
+        return Strings(self.data, self.starts[rows], self.ends[rows])
+
+    def blanked(self, where: Array) -> "Strings":
+        """The same, with empty strings at the rows of a mask."""
+        return self._replace(ends=np.where(where, self.starts, self.ends))
+
+    def joined(self) -> Array:
+        """The strings end to end."""
+        return join([self]).data[:-PADDING]
+
+    def views(self) -> list[memoryview]:
+        view = self.data.data
+        return [view[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
+    def decoded(self) -> list[str]:
+        return [str(view, "utf-8") for view in self.views()]
+
+
+def join(columns: Sequence[Strings | bytes]) -> Strings:
+    """Row by row, the columns' strings end to end. A `bytes` stands for that string in every row."""
+    first = next(column for column in columns if isinstance(column, Strings))
+    pieces = [column if isinstance(column, Strings) else repeated(column, first.size) for column in columns]
+    joined = Strings.packed(first.data, np.sum([piece.lengths for piece in pieces], axis=0))
+    data, cursors = buffer(joined.total, first.data.dtype), joined.starts
+    for piece in pieces:
+        _place(piece, data, cursors)
+        cursors = cursors + piece.lengths
+    return joined._replace(data=data)
+
+
+def repeated(value: bytes, rows: int) -> Strings:
+    return Strings.of([value]).take(np.zeros(rows, np.int64))
+
+
+@kernel
+def _place(strings: Strings, target: Array, positions: Array) -> None:
+    for row in range(len(positions)):
+        copy(target, positions[row], strings.data, strings.starts[row], strings.ends[row] - strings.starts[row])

@@ -1,0 +1,1 @@
+"""The `Tagger` base class, and finding taggers, policies and models by name."""

@@ -1,0 +1,1 @@
+"""Check a recipe and run its stages in order."""

@@ -1,0 +1,1 @@
+"""The rule language: Python-like expressions compiled to column operations."""

@@ -1,0 +1,1 @@
+"""Blend policies and preset recipes."""

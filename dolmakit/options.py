@@ -92,10 +92,10 @@ def convert(value: Any, kind: Any, folder: str) -> Any:
         return value
     if origin in (list, tuple, set, frozenset):
         items = value if isinstance(value, list | tuple | set) else [] if value is None else [value]
-        kinds = arguments if origin is tuple and arguments and ... not in arguments else None
-        if kinds and len(kinds) != len(items):
+        fixed = origin is tuple and arguments and ... not in arguments
+        kinds = arguments if fixed else (arguments[:1] or (Any,)) * len(items)
+        if len(kinds) != len(items):
             raise _mismatch(f"a list of {len(kinds)}", value)
-        kinds = kinds or [arguments[0] if arguments else Any] * len(items)
         return origin(_convert_at(index, item, kinds[index], folder) for index, item in enumerate(items))
     if origin is dict:
         key_kind, item_kind = arguments or (Any, Any)

@@ -143,16 +143,16 @@ class Batch:
         """A field, such as "metadata.url", as text; empty where it is absent or null."""
         return json_read.unescaped(self.json(tuple(field.split("."))))
 
-    def values(self, field: str) -> list[Any]:
+    def values(self, field: str | Path) -> list[Any]:
         """A field, such as "metadata.year", as Python values; None where it is absent."""
-        path = tuple(field.split("."))
+        path = tuple(field.split(".")) if isinstance(field, str) else field
         if path == ("text",):
             return self.texts
         return decode_values(
             self.id_json if path == ("id",) else self.source_json if path == SOURCE else self.json(path)
         )
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         """A document's place, for messages."""
         return f"{self.shard.path}, line {self.line_numbers[row]}"
 

@@ -49,6 +49,7 @@ class Shard:
     documents_folder: str | None = None  # the ROOT/documents that it lies in, if any
     fields: Fields = field(default_factory=Fields)
     skip_bad_lines: bool = False
+    head: int | None = None  # read only about this many stored bytes, as a sample
 
     @property
     def size(self) -> int:
@@ -109,7 +110,7 @@ def find_shards(locations: Sequence[str], anchor: str) -> list[Shard]:
         roots.append(_documents_folder(base, base, anchor) or base)
         for path, stamp in shards:
             found[path] = stamp, _documents_folder(posixpath.dirname(path), base, anchor)
-    root = "/".join(posixpath.commonprefix([root.split("/") for root in roots]))  # type: ignore[arg-type]
+    root = "/".join(posixpath.commonprefix([root.split("/") for root in roots]))
     return [
         Shard(path, path[len(root) :].replace("://", "/").lstrip("/"), stamp=stamp, documents_folder=folder)
         for path, (stamp, folder) in sorted(found.items())

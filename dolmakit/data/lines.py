@@ -78,7 +78,7 @@ class LineReader:
             raise self.error(cause)
         position = max(self._stored.tell(), self.position)
         if self._report:
-            progress.advance(position - self.position)
+            progress.advance(position - self.position, size)
         self.position = position
         if not size:
             self._ended = True

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-listener: Callable[[int], None] | None = None
+listener: Callable[[int, int], None] | None = None
 
 
-def advance(size: int) -> None:
-    """Another `size` bytes of stored input have been read."""
+def advance(stored: int, content: int) -> None:
+    """Another `stored` bytes of input have been read, and they held `content` bytes once decompressed."""
     if listener:
-        listener(size)
+        listener(stored, content)

@@ -41,6 +41,8 @@ def read_batches(
                 reject(line)
             if len(batch):
                 yield batch
+            if shard.head is not None and lines.position > shard.head:
+                break
     if shard.stamp and storage.stamp(shard.path) != shard.stamp:
         raise DolmakitError(f"{shard.path}: the file changed during the run; run again")
 

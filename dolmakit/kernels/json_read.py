@@ -13,7 +13,7 @@ import numpy as np
 from dolmakit.kernels.hashing import hash_bytes, hash_text
 from dolmakit.kernels.native import Array, inline, kernel, subroutine
 from dolmakit.kernels.primitives import copy, copy64, equal_mask, load8, range_mask, signed, trailing_zeros
-from dolmakit.kernels.strings import Strings, buffer
+from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import encode
 
 MAX_DEPTH = 200
@@ -44,7 +44,7 @@ def parse(records: Strings, fields: Sequence[Path], *, span_lists: bool = False)
     parsed = Parsed(
         np.empty(rows, np.uint8),
         np.zeros((len(fields), 3, rows), np.int64),
-        Strings(buffer(records.total), np.empty(rows, np.int64), np.empty(rows, np.int64)),
+        Strings.blank(rows, records.total),
     )
     wanted = np.array([_path_hash(field) for field in fields], np.int64)
     stack = np.empty((MAX_DEPTH + 1, 3), np.int64)
@@ -54,7 +54,7 @@ def parse(records: Strings, fields: Sequence[Path], *, span_lists: bool = False)
 
 def unescaped(values: Strings) -> Strings:
     """Checked JSON strings as their text; other values stay as they are written."""
-    result = Strings(buffer(values.total), np.empty(values.size, np.int64), np.empty(values.size, np.int64))
+    result = Strings.blank(values.size, values.total)
     _unescape(values, result)
     return result
 

@@ -64,8 +64,7 @@ def write_rows(heads: Strings, table: Table) -> Array:
 
 def integers(values: Array) -> Strings:
     """Integers that are not negative, in decimal."""
-    rows = len(values)
-    result = Strings(buffer(20 * rows), np.empty(rows, np.int64), np.empty(rows, np.int64))
+    result = Strings.blank(len(values), 20 * len(values))
     _integers(np.ascontiguousarray(values, np.int64), result)
     return result
 

@@ -177,7 +177,7 @@ def _object_code(function: Callable[..., Any], signature: object, arguments: tup
     def build() -> bytes:
         from dolmakit.kernels.compiler import compile_kernel
 
-        log.info("compiling %s for this machine (first use only)", function.__name__)
+        _announce()
         return compile_kernel(function, arguments)
 
     try:
@@ -189,6 +189,11 @@ def _object_code(function: Callable[..., Any], signature: object, arguments: tup
     except OSError as error:
         log.warning("cannot keep compiled code (%s); set DOLMAKIT_CACHE to a folder that you can write to", error)
     return code or build()
+
+
+@functools.cache
+def _announce() -> None:
+    log.info("compiling kernels for this machine; this happens only on their first use")
 
 
 def _cached(file: Path) -> bytes | None:

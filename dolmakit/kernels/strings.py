@@ -41,6 +41,11 @@ class Strings(NamedTuple):
         return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
+    def blank(cls, rows: int, room: int, dtype: Any = np.uint8) -> "Strings":
+        """For a kernel to fill."""
+        return cls(buffer(room, dtype), np.empty(rows, np.int64), np.empty(rows, np.int64))
+
+    @classmethod
     def chain(cls, columns: Sequence["Strings"]) -> "Strings":
         """All the strings of the first column, then those of the next."""
         if len(columns) == 1:
@@ -49,7 +54,7 @@ class Strings(NamedTuple):
         data = buffer(chained.total, chained.data.dtype)
         row = 0
         for column in columns:
-            _place(column, data, chained.starts[row : row + column.size])
+            place(column, data, chained.starts[row : row + column.size])
             row += column.size
         return chained._replace(data=data)
 
@@ -72,9 +77,13 @@ class Strings(NamedTuple):
         """The same, with empty strings at the rows of a mask."""
         return self._replace(ends=np.where(where, self.starts, self.ends))
 
+    def compact(self) -> "Strings":
+        """A copy that holds nothing else."""
+        return join([self])
+
     def joined(self) -> Array:
         """The strings end to end."""
-        return join([self]).data[:-PADDING]
+        return self.compact().data[:-PADDING]
 
     def views(self) -> list[memoryview]:
         view = self.data.data
@@ -91,7 +100,7 @@ def join(columns: Sequence[Strings | bytes]) -> Strings:
     joined = Strings.packed(first.data, np.sum([piece.lengths for piece in pieces], axis=0))
     data, cursors = buffer(joined.total, first.data.dtype), joined.starts
     for piece in pieces:
-        _place(piece, data, cursors)
+        place(piece, data, cursors)
         cursors = cursors + piece.lengths
     return joined._replace(data=data)
 
@@ -101,6 +110,7 @@ def repeated(value: bytes, rows: int) -> Strings:
 
 
 @kernel
-def _place(strings: Strings, target: Array, positions: Array) -> None:
+def place(strings: Strings, target: Array, positions: Array) -> None:
+    """Copy each string to its position in `target`."""
     for row in range(len(positions)):
         copy(target, positions[row], strings.data, strings.starts[row], strings.ends[row] - strings.starts[row])

@@ -26,6 +26,9 @@ class ConfiguredTagger:
     attributes: Collection[str] | None
     identity: str  # changes with anything that its results depend on
 
+    def key(self, attribute: str) -> str:
+        return f"{self.name}__{attribute}"
+
     def ready(self) -> Tagger:
         """The tagger, set up once in this process."""
         if self.identity not in _ready:
@@ -51,7 +54,8 @@ def configure(entry: Any, folder: str, seed: int = 0) -> ConfiguredTagger:
     given = dict(entry) if isinstance(entry, Mapping) else {"use": entry}
     use = given.pop("use", None)
     if isinstance(use, Tagger):
-        use, given = type(use), use.options() | given
+        given = use.options() | given
+        use = type(use)
     if not isinstance(use, str | type):
         raise RecipeError("name a tagger, as in `gopher` or {use: gopher, OPTION: VALUE}")
     plugin = find(use, "tagger", built_in_taggers(), folder)

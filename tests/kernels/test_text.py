@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,7 +12,7 @@ from support import batches_of_texts, texts
 
 
 def grouped(items, offsets):
-    return [items[start:end] for start, end in zip(offsets[:-1], offsets[1:], strict=True)]
+    return [items[start:end] for start, end in pairwise(offsets)]
 
 
 @given(batches_of_texts)

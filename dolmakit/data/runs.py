@@ -1,0 +1,230 @@
+"""Run files: columns of records, which one task writes and many read a part of.
+
+A file is a sequence of runs and then a footer that describes them. Records with a "key" column are grouped by its top
+bits within each run, keeping their order, so a range of keys costs one read a column. Others are read by row number.
+Saved dedupe indexes are run files: see docs/formats.md before changing this.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Any
+
+import msgspec
+import numpy as np
+
+from dolmakit.data import storage
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels.buckets import count_buckets, destinations, scatter
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.strings import Strings, buffer, offsets_of, place
+
+VERSION = 1
+LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
+_TRAILER = struct.Struct("<qq8s")  # the footer's size, the version, the mark
+_MARK = b"DOLMARUN"
+_GAP = 32  # rows that are cheaper to read than to seek past
+
+Records = dict[str, Any]  # columns of equal length: arrays of one or two dimensions, or `Strings`
+
+
+class _Column(msgspec.Struct, array_like=True):
+    dtype: str
+    shape: list[int]  # of a row
+    at: int
+    offsets_at: int = -1  # for `Strings`
+
+
+class _Run(msgspec.Struct, array_like=True):
+    rows: int
+    columns: dict[str, _Column]
+    low: int = 0
+    high: int = 0
+    shift: int = 0  # key k is in bucket (k >> shift) - (low >> shift)
+    table_at: int = -1
+
+
+def size_of(records: Records) -> int:
+    column = next(iter(records.values()))
+    return column.size if isinstance(column, Strings) else len(column)
+
+
+def take(records: Records, rows: Array | slice) -> Records:
+    return {
+        name: column.take(rows) if isinstance(column, Strings) else column[rows] for name, column in records.items()
+    }
+
+
+def concatenate(pieces: Sequence[Records]) -> Records:
+    return {
+        name: (Strings.chain if isinstance(first, Strings) else np.concatenate)([piece[name] for piece in pieces])
+        for name, first in pieces[0].items()
+    }
+
+
+def key_ranges(count: int) -> list[tuple[int, int]]:
+    """All 64-bit keys in `count` equal ranges, each with its first and last."""
+    edges = [LOWEST + (number << 64) // count for number in range(count + 1)]
+    return [(edges[number], edges[number + 1] - 1) for number in range(count)]
+
+
+class RunWriter:
+    def __init__(self, stream: IO[bytes], run_bytes: int) -> None:
+        self._stream, self._run_bytes = stream, run_bytes
+        self._pieces: list[Records] = []
+        self._held = self._at = 0
+        self.runs: list[_Run] = []
+
+    def add(self, records: Records) -> None:
+        if size_of(records):
+            # Strings are copied out, or a few of them would keep their whole batch in memory.
+            own = {name: _compact(column) for name, column in records.items()}
+            self._pieces.append(own)
+            self._held += sum(c.data.nbytes + 16 * c.size if isinstance(c, Strings) else c.nbytes for c in own.values())
+            if self._held >= self._run_bytes:
+                self.flush()
+
+    def flush(self) -> None:
+        pieces, self._pieces, self._held = self._pieces, [], 0
+        if not pieces:
+            return
+        run = _Run(sum(map(size_of, pieces)), {})
+        if "key" in pieces[0]:
+            places = self._group(run, [piece["key"] for piece in pieces])
+        else:
+            places = np.split(np.arange(run.rows), np.cumsum([size_of(piece) for piece in pieces[:-1]], dtype=int))
+        for name, first in pieces[0].items():
+            columns = [piece.pop(name) for piece in pieces]
+            if isinstance(first, Strings):
+                offsets = offsets_of(_arranged([column.lengths for column in columns], places))
+                data = np.empty(offsets[-1], first.data.dtype)
+                for column, rows in zip(columns, places, strict=True):
+                    place(column, data, offsets[rows])
+                run.columns[name] = _Column(data.dtype.str, [], self._write(data), self._write(offsets))
+            else:
+                run.columns[name] = _Column(
+                    first.dtype.str, [*first.shape[1:]], self._write(_arranged(columns, places))
+                )
+        self.runs.append(run)
+
+    def _group(self, run: _Run, keys: list[Array]) -> list[Array]:
+        run.low, run.high = min(int(part.min()) for part in keys), max(int(part.max()) for part in keys)
+        bits = min(max((run.rows // 16).bit_length(), 1), 10)
+        run.shift = max((run.high - run.low).bit_length() - bits, 0)
+        first = run.low >> run.shift
+        counts = np.zeros((run.high >> run.shift) - first + 1, np.int64)
+        for part in keys:
+            count_buckets(part, run.shift, first, counts)
+        cursors = offsets_of(counts)
+        run.table_at = self._write(cursors)
+        return [destinations(part, run.shift, first, cursors) for part in keys]
+
+    def _write(self, array: Array) -> int:
+        self._stream.write(array.reshape(-1).view(np.uint8).data)
+        self._at += array.nbytes
+        return self._at - array.nbytes
+
+
+def _compact(column: Any) -> Any:
+    if not isinstance(column, Strings):
+        return np.ascontiguousarray(column)
+    return column.compact() if len(column.data) > 2 * column.total + 1024 else column
+
+
+def _arranged(columns: list[Array], places: list[Array]) -> Array:
+    result = np.empty((sum(map(len, columns)), *columns[0].shape[1:]), columns[0].dtype)
+    for column, rows in zip(columns, places, strict=True):
+        scatter(column, rows, result)
+    return result
+
+
+@contextmanager
+def write_runs(path: str, *, run_bytes: int = 16 << 20, durable: bool = False) -> Iterator[RunWriter]:
+    with storage.create(path, durable=durable) as stream:
+        writer = RunWriter(stream, run_bytes)
+        yield writer
+        writer.flush()
+        footer = msgspec.msgpack.encode(writer.runs)
+        stream.write(footer + _TRAILER.pack(len(footer), VERSION, _MARK))
+
+
+class RunReader:
+    def __init__(self, path: str, stream: IO[bytes]) -> None:
+        self._path, self._stream = path, stream
+        end = stream.seek(0, 2) - _TRAILER.size
+        stream.seek(max(end, 0))
+        size, version, mark = _TRAILER.unpack(stream.read().ljust(_TRAILER.size))
+        if mark != _MARK or not 0 < size <= end:
+            raise DolmakitError(f"{path} is cut short or damaged")
+        if version > VERSION:
+            raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
+        stream.seek(end - size)
+        self._runs = _FOOTER.decode(stream.read(size))
+
+    def runs(self, names: Iterable[str] | None = None) -> Iterator[Records]:
+        """All records, a run at a time."""
+        for run in self._runs:
+            yield self._rows(run, 0, run.rows, names)
+
+    def between(self, low: int, high: int, names: Iterable[str] | None = None) -> Iterator[Records]:
+        """The records with low <= key <= high, a run at a time. Those of one key come in the order they were added."""
+        for run in self._runs:
+            if high < run.low or low > run.high:
+                continue
+            first, last = (min(max(key, run.low), run.high) >> run.shift for key in (low, high))
+            table = self._array(
+                run.table_at + 8 * (first - (run.low >> run.shift)), np.empty(last - first + 2, np.int64)
+            )
+            if table[0] == table[-1]:
+                continue
+            records = self._rows(run, int(table[0]), int(table[-1]), names and ["key", *names])
+            if low > max(first << run.shift, run.low) or high < min((last + 1 << run.shift) - 1, run.high):
+                records = take(records, (records["key"] >= low) & (records["key"] <= high))
+            if size_of(records):
+                yield records
+
+    def at_rows(self, rows: Array, names: Iterable[str]) -> Records:
+        """The records at these row numbers, which ascend."""
+        pieces, base = [], 0
+        for run in self._runs:
+            own = rows[slice(*np.searchsorted(rows, [base, base + run.rows]))] - base
+            for near in np.split(own, np.flatnonzero(np.diff(own) > _GAP) + 1) if len(own) else ():
+                piece = take(self._rows(run, int(near[0]), int(near[-1]) + 1, names), near - near[0])
+                pieces.append({name: _compact(column) for name, column in piece.items()})
+            base += run.rows
+        return concatenate(pieces)
+
+    def _rows(self, run: _Run, start: int, end: int, names: Iterable[str] | None) -> Records:
+        records: Records = {}
+        for name in names or run.columns:
+            column = run.columns[name]
+            if column.offsets_at < 0:
+                array = np.empty((end - start, *column.shape), column.dtype)
+                records[name] = self._array(column.at + start * (array.nbytes // len(array)), array)
+            else:
+                offsets = self._array(column.offsets_at + 8 * start, np.empty(end - start + 1, np.int64))
+                first, data = int(offsets[0]), buffer(int(offsets[-1] - offsets[0]), column.dtype)
+                self._array(column.at + first * data.itemsize, data[: offsets[-1] - first])
+                records[name] = Strings(data, offsets[:-1] - first, offsets[1:] - first)
+        return records
+
+    def _array(self, at: int, array: Array) -> Array:
+        self._stream.seek(at)
+        if array.size and self._stream.readinto(array.data.cast("B")) != array.nbytes:  # type: ignore[attr-defined]
+            raise DolmakitError(f"{self._path} is cut short or damaged")
+        return array
+
+
+_FOOTER = msgspec.msgpack.Decoder(list[_Run])
+
+
+@contextmanager
+def read_runs(path: str) -> Iterator[RunReader]:
+    with storage.open_file(path) as stream:
+        yield RunReader(path, stream)
+
+
+def read_between(paths: Iterable[str], low: int, high: int, names: Iterable[str] | None = None) -> Iterator[Records]:
+    for path in paths:
+        with read_runs(path) as reader:
+            yield from reader.between(low, high, names)

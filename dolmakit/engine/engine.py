@@ -1,0 +1,236 @@
+"""Skipping, retries and progress, for every stage and every backend."""
+
+import posixpath
+import time
+from collections import deque
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import Any
+
+from dolmakit.data import storage
+from dolmakit.engine.display import Bar, Timing, announce
+from dolmakit.engine.pool import Backend
+from dolmakit.engine.receipts import Receipt, Receipts
+from dolmakit.engine.tasks import Outcome, Task, key_of
+from dolmakit.errors import DolmakitError
+
+HIDDEN = ".dolmakit"
+_ATTEMPTS = 3
+_LISTED_ERRORS = 10
+_BUNDLE_BYTES, _BUNDLE_CALLS = 1 << 20, 64
+
+Call = list[int]  # the tasks, by number, that run as one
+
+
+class Engine:
+    """Made by `open_engine`."""
+
+    def __init__(self, root: str, state: str, backend: Backend, memory: int, *, progress: bool) -> None:
+        self.root, self.state, self.backend, self.memory = root, state, backend, memory
+        self.receipts = Receipts(root, f"{state}/receipts")
+        self.timings: list[Timing] = []
+        self.withdrawn: list[str] = []  # files that describe the whole output, removed before any part of it changes
+        self._progress = progress
+        self._store = storage.store(root)
+        self._live: set[str] = set()
+
+    def run(self, title: str, tasks: Sequence[Task]) -> list[Any]:
+        """The tasks' results, from receipts where there are fresh ones. If some fail, the others finish first."""
+        with self._timed(title):
+            return [receipt.result for receipt in self.complete(title, tasks)]
+
+    def step(self, name: str, key: str, work: Callable[["Step"], Any]) -> Any:
+        """Work of several phases that pass scratch files on. Once it is done, one receipt stands for it all."""
+        self._live.add(name)
+        if receipt := self.receipts.fresh([(name, key)])[0]:
+            return receipt.result
+        step = Step(self, name, key)
+        with self._timed(name):
+            result = work(step)
+            receipt = self.receipts.record(name, key, step.published.items(), result)
+            self.receipts.flush()
+            step.clear()
+        return receipt.result
+
+    def publish(self, path: str, content: bytes) -> None:
+        """Write a small file from the driver, unless it is there already."""
+        name, key = self.receipts.relative(path), key_of(content)
+        self._live.add(name)
+        if not self.receipts.fresh([(name, key)])[0]:
+            self.receipts.claim([path])
+            self._store.remove_partials(posixpath.dirname(path))
+            storage.write_bytes(path, content)
+            self.receipts.record(name, key, [(path, storage.stamp(path))], None)
+
+    def remove_leftovers(self, *, keeping: Sequence[str] = ()) -> None:
+        """Remove what earlier runs wrote and this one has no use for, but for files that it will yet `publish`."""
+        self.receipts.keep_only(self._live | set(map(self.receipts.relative, keeping)))
+        self._store.remove_folder(f"{self.state}/scratch")
+
+    def complete(self, title: str, tasks: Sequence[Task]) -> list[Receipt]:
+        self._live.update(task.name for task in tasks)
+        receipts = self.receipts.fresh([(task.name, task.key) for task in tasks])
+        calls: dict[Hashable, Call] = {}
+        for number, task in enumerate(tasks):
+            if not receipts[number]:
+                calls.setdefault(number if task.shared is None else task.shared, []).append(number)
+        if not calls:
+            return [receipt for receipt in receipts if receipt]
+        outputs = [path for call in calls.values() for number in call for path in tasks[number].outputs]
+        if published := [path for path in outputs if not path.startswith(self.state + "/")]:
+            self.receipts.claim(published)
+            self.receipts.remove(self.withdrawn)
+        errors: dict[int, BaseException] = {}
+        try:
+            for call, outcome in self._dispatch(title, tasks, list(calls.values())):
+                if outcome.error:
+                    errors[call[0]] = outcome.error
+                    self.receipts.remove(path for number in call for path in tasks[number].outputs)  # now stale
+                    continue
+                for number, (result, stamps) in zip(call, outcome.results, strict=True):
+                    task = tasks[number]
+                    written = zip(task.outputs, stamps, strict=True)
+                    receipts[number] = self.receipts.record(task.name, task.key, written, result)
+        except BaseException:
+            self.backend.stop()
+            raise
+        finally:
+            for folder in set(map(posixpath.dirname, published)):
+                self._store.remove_partials(folder)
+        if errors:
+            raise _combined([errors[number] for number in sorted(errors)])
+        return [receipt for receipt in receipts if receipt]
+
+    def _dispatch(self, title: str, tasks: Sequence[Task], calls: list[Call]) -> Iterator[tuple[Call, Outcome]]:
+        sizes = {call[0]: tasks[call[0]].size for call in calls}
+        queue = deque((bundle, 1) for bundle in _bundles(calls, sizes, self.backend.workers))
+        running: dict[Future[list[Outcome]], tuple[list[Call], int]] = {}
+        total, before, finished, content = sum(sizes.values()), self.backend.bytes_read(), 0, 0
+        flushed = time.monotonic()
+        with closing(Bar(title, visible=self._progress)) as bar:
+            while queue or running:
+                # A last attempt runs alone, so that the task that kills its worker takes no other with it.
+                while queue and len(running) < 2 * self.backend.workers:
+                    if running and _ATTEMPTS in (queue[0][1], *(attempt for _, attempt in running.values())):
+                        break
+                    bundle = queue[0][0]
+                    running[self.backend.submit([[tasks[n] for n in call] for call in bundle])] = queue.popleft()
+                done = wait(running, 0.1, FIRST_COMPLETED).done
+                if any(isinstance(future.exception(), BrokenExecutor) for future in done):
+                    done = wait(running).done
+                    self.backend.stop()
+                for future in done:
+                    bundle, attempt = running.pop(future)
+                    if not isinstance(future.exception(), BrokenExecutor):
+                        outcomes = future.result()
+                    elif attempt < _ATTEMPTS:
+                        queue.extendleft(([call], attempt + 1) for call in bundle)
+                        continue
+                    else:
+                        raise _lost(title, tasks[bundle[0][0]])
+                    finished += len(bundle)
+                    content += sum(outcome.content_bytes for outcome in outcomes)
+                    yield from zip(bundle, outcomes, strict=True)
+                now = self.backend.bytes_read()
+                bar.update(min((now[0] - before[0]) / total, 1) if total else finished / len(calls), now[1] - before[1])
+                if time.monotonic() - flushed > max(0.2, bar.seconds / 100):
+                    self.receipts.flush()
+                    flushed = time.monotonic()
+            self.timings.append(Timing(title, len(calls), bar.seconds, content))
+
+    @contextmanager
+    def _timed(self, title: str) -> Iterator[None]:
+        """Sum the phases inside to one timing."""
+        first, start = len(self.timings), time.monotonic()
+        yield
+        if phases := self.timings[first:]:
+            tasks, content = sum(phase.tasks for phase in phases), max(phase.content_bytes for phase in phases)
+            self.timings[first:] = [Timing(title, tasks, time.monotonic() - start, content)]
+            if self._progress:
+                announce(self.timings[-1])
+
+
+class Step:
+    def __init__(self, engine: Engine, name: str, key: str) -> None:
+        self._engine, self._name = engine, name
+        self.memory = engine.memory
+        self.published: dict[str, storage.Stamp | None] = {}
+        self._key = key
+        self._folder = f"{engine.state}/scratch/{name}"
+        if not engine.receipts.fresh([(f"{name}/", key)])[0]:
+            self.clear()
+            engine.receipts.record(f"{name}/", key, [], None)
+
+    def scratch(self, name: str) -> str:
+        return f"{self._folder}/{name}"
+
+    def run(self, title: str, tasks: Sequence[Task], *, varying: object = None) -> list[Any]:
+        """One phase, with a title of its own. `varying` is what shapes it and the phases after, beyond the key."""
+        self._key = key_of(self._key, title, varying)
+        named = [task._replace(name=f"{self._name}/{title}/{n}", key=self._key) for n, task in enumerate(tasks)]
+        receipts = self._engine.complete(f"{self._name}: {title}", named)
+        for receipt in receipts:
+            for path, stamp in receipt.outputs.items():
+                if not (path := self._engine.receipts.absolute(path)).startswith(self._folder + "/"):
+                    self.published[path] = stamp
+        return [receipt.result for receipt in receipts]
+
+    def clear(self) -> None:
+        self._engine.receipts.forget(f"{self._name}/")
+        storage.store(self._folder).remove_folder(self._folder)
+
+
+@contextmanager
+def open_engine(
+    root: str, backend: Backend, memory: int, *, state: str = "", progress: bool = False
+) -> Iterator[Engine]:
+    """The only writer to `root` while the block lasts. `state` is where receipts and scratch go, if not in it."""
+    state = state or f"{root}/{HIDDEN}"
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(storage.store(root).lock(f"{state}/lock"))
+        except storage.Locked:
+            raise DolmakitError(f"another dolmakit run is writing to {root}; wait for it to end") from None
+        engine = Engine(root, state, backend, memory, progress=progress)
+        try:
+            yield engine
+        except BaseException:
+            backend.stop()
+            with suppress(OSError):  # a full disk must not hide the first error
+                engine.receipts.flush()
+            raise
+        backend.stop()
+        engine.receipts.compact()
+
+
+def _bundles(calls: list[Call], sizes: dict[int, int], workers: int) -> Iterator[list[Call]]:
+    """Largest first, so that none is left to run alone at the end; tiny ones together, to save round trips."""
+    most = min(_BUNDLE_CALLS, len(calls) // (8 * workers) + 1)
+    bundle: list[Call] = []
+    size = 0
+    for call in sorted(calls, key=lambda call: -sizes[call[0]]):
+        bundle.append(call)
+        size += sizes[call[0]] or _BUNDLE_BYTES // 4
+        if len(bundle) == most or size >= _BUNDLE_BYTES:
+            yield bundle
+            bundle, size = [], 0
+    if bundle:
+        yield bundle
+
+
+def _lost(title: str, task: Task) -> DolmakitError:
+    return DolmakitError(
+        f"{title}: a worker died {_ATTEMPTS} times on {task.name}. It was killed, crashed, or ran out of memory "
+        "(then lower --processes or --memory). Finished work is kept for the next run"
+    )
+
+
+def _combined(errors: list[BaseException]) -> BaseException:
+    if bug := next((error for error in errors if not isinstance(error, DolmakitError)), None):
+        return bug
+    messages = list(dict.fromkeys(map(str, errors)))
+    if len(messages) == 1:
+        return errors[0]
+    more = [f"... and {len(messages) - _LISTED_ERRORS} more"] if len(messages) > _LISTED_ERRORS else []
+    return DolmakitError("\n".join([f"{len(errors)} tasks failed:", *messages[:_LISTED_ERRORS], *more]))

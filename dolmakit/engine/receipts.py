@@ -1,0 +1,123 @@
+"""What has been done, and which files are ours: a journal in the output's hidden folder."""
+
+import posixpath
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from dolmakit.data import storage
+from dolmakit.data.storage import Stamp
+from dolmakit.errors import DolmakitError
+
+VERSION = 1
+
+
+class Receipt(msgspec.Struct, array_like=True, gc=False):
+    key: str
+    outputs: dict[str, Stamp | None]
+    result: Any
+
+
+class _Page(msgspec.Struct):
+    """One file of the journal. Object stores cannot append, so each flush adds a page; later ones win."""
+
+    version: int = VERSION
+    receipts: dict[str, Receipt | None] = {}
+    claimed: set[str] = set()
+
+
+class Receipts:
+    """Paths are kept relative to the output, so that it can move."""
+
+    def __init__(self, root: str, folder: str) -> None:
+        self._root, self._folder, self._store = root, folder, storage.store(root)
+        self._all, self._new = _Page(), _Page()
+        self._pages = sorted(name for name, _ in self._store.walk(folder, lambda name: name.endswith(".msgpack")))
+        self._changed = len(self._pages) > 1
+        for name in self._pages:
+            page = self._read(f"{folder}/{name}")
+            self._all.receipts.update(page.receipts)
+            self._all.claimed |= page.claimed
+
+    def fresh(self, keys: Sequence[tuple[str, str]]) -> list[Receipt | None]:
+        """For each name and key, the receipt if the work was done and its files are as it left them."""
+        found = [self._all.receipts.get(name) for name, _ in keys]
+        found = [old if old and old.key == key else None for old, (_, key) in zip(found, keys, strict=True)]
+        paths = [path for receipt in found if receipt for path in receipt.outputs]
+        now = dict(zip(paths, self._store.stamps(map(self.absolute, paths)), strict=True))
+        return [old if old and all(now[path] == was for path, was in old.outputs.items()) else None for old in found]
+
+    def record(self, name: str, key: str, outputs: Iterable[tuple[str, Stamp | None]], result: Any) -> Receipt:
+        plain = msgspec.msgpack.decode(msgspec.msgpack.encode(result))  # as a later run will find it
+        receipt = Receipt(key, {self.relative(path): stamp for path, stamp in outputs}, plain)
+        self._all.receipts[name] = self._new.receipts[name] = receipt
+        return receipt
+
+    def forget(self, prefix: str) -> None:
+        for name in [name for name in self._all.receipts if name.startswith(prefix)]:
+            self._all.receipts[name] = self._new.receipts[name] = None
+
+    def claim(self, paths: Iterable[str]) -> None:
+        """Note files as ours before they are written. A file that is there and is not ours is never overwritten."""
+        new = [path for path in paths if self.relative(path) not in self._all.claimed]
+        for path, stamp in zip(new, self._store.stamps(new), strict=True):
+            if stamp:
+                raise DolmakitError(f"{path} exists, and dolmakit did not write it. Move it, or choose another output")
+        self._new.claimed.update(map(self.relative, new))
+        self._all.claimed |= self._new.claimed
+        self.flush()
+
+    def remove(self, paths: Iterable[str]) -> None:
+        """Remove those of the files that are ours."""
+        ours = [path for path in paths if self.relative(path) in self._all.claimed]
+        for folder in set(map(posixpath.dirname, ours)):
+            self._store.remove_partials(folder)
+        self._store.remove(ours, self._root)
+
+    def keep_only(self, names: set[str]) -> None:
+        """Drop all other receipts, and remove our files that none of these lists."""
+        kept = {name: receipt for name, receipt in self._all.receipts.items() if receipt and name in names}
+        live = {path for receipt in kept.values() for path in receipt.outputs}
+        stale = {path for path in self._all.claimed - live if not self._is_outside(path)}
+        self.remove(map(self.absolute, stale))
+        self._changed |= bool(stale) or len(kept) < len(self._all.receipts)
+        self._all = _Page(receipts=dict(kept), claimed=self._all.claimed - stale)
+
+    def flush(self) -> None:
+        if self._new.receipts or self._new.claimed:
+            self._write(self._new)
+            self._new, self._changed = _Page(), True
+
+    def compact(self) -> None:
+        """Replace the journal by one page."""
+        if self._changed or self._new.receipts:
+            self._all.receipts = {name: receipt for name, receipt in self._all.receipts.items() if receipt}
+            self._write(self._all)
+            self._store.remove([f"{self._folder}/{name}" for name in self._pages[:-1]], self._folder)
+            self._store.remove_partials(self._folder)
+            self._pages, self._new, self._changed = self._pages[-1:], _Page(), False
+
+    def relative(self, path: str) -> str:
+        return path.removeprefix(self._root + "/")
+
+    def absolute(self, path: str) -> str:
+        return path if self._is_outside(path) else f"{self._root}/{path}"
+
+    @staticmethod
+    def _is_outside(path: str) -> bool:
+        return path.startswith("/") or storage.is_url(path)
+
+    def _write(self, page: _Page) -> None:
+        name = f"{int(self._pages[-1].partition('.')[0]) + 1 if self._pages else 0:09d}.msgpack"
+        storage.write_bytes(f"{self._folder}/{name}", msgspec.msgpack.encode(page))
+        self._pages.append(name)
+
+    def _read(self, path: str) -> _Page:
+        try:
+            content = msgspec.msgpack.decode(storage.read_bytes(path))
+            if content["version"] > VERSION:
+                raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to use this output")
+            return msgspec.convert(content, _Page)
+        except (msgspec.DecodeError, KeyError, TypeError):
+            raise DolmakitError(f"{path} is damaged. Remove it; its work will be done again") from None

@@ -1,0 +1,93 @@
+"""A unit of work, and how a worker carries it out."""
+
+import functools
+import hashlib
+import pickle
+import traceback
+from collections.abc import Callable, Hashable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from dolmakit.data import progress, storage
+from dolmakit.data.storage import Stamp
+from dolmakit.errors import DolmakitError
+
+
+class Task(NamedTuple):
+    """A call of a module-level function that writes `outputs` and returns counts, as plain lists and dicts."""
+
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]
+    outputs: Sequence[str] = ()
+    size: int = 0  # stored bytes that it will read
+    name: str = ""  # of its receipt; a `Step` fills in this and the key
+    key: str = ""
+    # Stale tasks with the same `shared` run as one call, function(shared, [arguments, ...]), that gives their results.
+    shared: Hashable | None = None
+
+
+class Outcome(NamedTuple):
+    """Of one call: a result and the outputs' stamps for each of its tasks, or else an error."""
+
+    results: list[tuple[Any, list[Stamp | None]]]
+    error: BaseException | None
+    content_bytes: int
+
+
+def key_of(*parts: object) -> str:
+    """A digest of dolmakit's own code and of settings: plain values, dataclasses, and objects with an `identity`."""
+    encoded = msgspec.msgpack.encode(parts, enc_hook=lambda value: value.identity)
+    return hashlib.sha256(_code_digest() + encoded).hexdigest()[:32]
+
+
+@functools.cache
+def _code_digest() -> bytes:
+    packages = [import_module(name) for name in ("dolmakit", "dolmakit.taggers", "dolmakit.mixers")]
+    files = {file for package in packages for file in Path(package.__path__[0]).rglob("*.py")}
+    return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files))).digest()
+
+
+def execute(calls: Sequence[Sequence[Task]], report: Callable[[int, int], None] | None = None) -> list[Outcome]:
+    """Run calls in this process. `report` hears of the bytes read as they go."""
+    return [_execute(tasks, report or (lambda stored, content: None)) for tasks in calls]
+
+
+def _execute(tasks: Sequence[Task], report: Callable[[int, int], None]) -> Outcome:
+    first, unreported, content_bytes = tasks[0], tasks[0].size, 0
+
+    def listen(stored: int, content: int) -> None:
+        nonlocal unreported, content_bytes
+        report(min(stored, unreported), content)
+        unreported, content_bytes = max(unreported - stored, 0), content_bytes + content
+
+    progress.listener = listen
+    try:
+        if first.shared is None:
+            results = [first.function(*first.arguments)]
+        else:
+            results = first.function(first.shared, [task.arguments for task in tasks])
+        stamps = [[storage.stamp(path) for path in task.outputs] for task in tasks]
+        return Outcome(list(zip(results, stamps, strict=True)), None, content_bytes)
+    except Exception as error:
+        return Outcome([], _portable(error), content_bytes)
+    finally:
+        progress.listener = None
+        report(unreported, 0)
+
+
+def explain_system_error(error: OSError | MemoryError) -> DolmakitError:
+    if isinstance(error, MemoryError):
+        return DolmakitError("out of memory. Lower --processes or --memory and run again; finished work is kept")
+    return DolmakitError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+def _portable(error: Exception) -> BaseException:
+    """The error as the driver should raise it. Only a bug keeps its traceback."""
+    if isinstance(error, DolmakitError):
+        return pickle.loads(pickle.dumps(error))
+    if isinstance(error, OSError | MemoryError):
+        return explain_system_error(error)
+    return RuntimeError("a task failed unexpectedly:\n" + "".join(traceback.format_exception(error)))

@@ -1,0 +1,229 @@
+"""Parse a rule with `ast`, and compile it to column operations. Nothing is evaluated as Python."""
+
+import ast
+import functools
+import operator
+import re
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from dolmakit.data.batch import Batch
+from dolmakit.data.spans import Spans
+from dolmakit.errors import DolmakitError, RecipeError, unknown
+from dolmakit.kernels.native import Array
+from dolmakit.rules import values
+
+Name = tuple[str, ...]  # ("gopher", "word_count") is the attribute gopher__word_count; ("metadata", "url") a field
+MAX_LENGTH, MAX_DEPTH = 100_000, 100
+
+_DOTTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?<![\w.])([^\W\d]\w*)((?:\.\w+)+)""")
+_CONSTANTS = {"true": True, "false": False, "null": None}
+_ARITHMETIC: dict[type, Any] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+}
+_COMPARISONS: dict[type, Callable[[Array, Array], Array]] = {
+    **{
+        kind: functools.partial(values.compare, getattr(operator, name))
+        for kind, name in {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}.items()
+    },
+    **dict.fromkeys([ast.Eq, ast.Is], functools.partial(values.compare, operator.eq)),
+    **dict.fromkeys([ast.NotEq, ast.IsNot], functools.partial(values.compare, operator.ne)),
+    ast.In: values.contains,
+    ast.NotIn: lambda left, right: ~values.contains(left, right),
+}
+
+
+class Columns(Protocol):
+    """A batch with its attributes."""
+
+    batch: Batch
+
+    def spans(self, name: Name) -> Spans: ...
+
+    def column(self, name: Name) -> Array:
+        """A field's values, or an attribute's scores."""
+
+    def labels(self, set_name: str) -> Sequence[str]:
+        """All the attributes of a tagger."""
+
+
+Compiled = Callable[[Columns], Array]
+
+
+@dataclass
+class Uses:
+    """What a rule refers to."""
+
+    names: dict[Name, None] = field(default_factory=dict)  # in order of appearance
+    span_lists: set[Name] = field(default_factory=set)  # those that can only be attributes
+    label_sets: set[str] = field(default_factory=set)
+
+
+class Rule:
+    """An expression over a document's attributes and fields."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.uses = _compile(text)[1]
+
+    @property
+    def identity(self) -> object:
+        return self.text
+
+    def __repr__(self) -> str:
+        return f"Rule({self.text!r})"
+
+    def evaluate(self, columns: Columns, convert: Callable[[Array], Array] = np.asarray) -> Array:
+        try:
+            return convert(_compile(self.text)[0](columns))
+        except values.Mismatch as error:
+            raise DolmakitError(f"{columns.batch.where(error.row)}: in `{self.text}`, {error.cause}") from None
+
+    def holds(self, columns: Columns) -> Array:
+        return self.evaluate(columns, values.truth)
+
+    def numbers(self, columns: Columns) -> Array:
+        """Its values as numbers, dates included; NaN where missing."""
+        return self.evaluate(columns, values.OVER_VALUES["number"])
+
+    def labels(self, columns: Columns) -> list[str | None]:
+        """Its values as names of groups."""
+        found = values.items(self.evaluate(columns))
+        return [None if item is None else str(item).removesuffix(".0" * isinstance(item, float)) for item in found]
+
+
+def dotted_name(text: str) -> Name:
+    """For settings that name one attribute or field."""
+    name = _name(_parse(text))
+    if name is None:
+        raise RecipeError(f"expected a name such as pii.email, not `{text:.80}`")
+    return name
+
+
+@functools.cache
+def _compile(text: str) -> tuple[Compiled, Uses]:
+    uses, tree = Uses(), _parse(text)
+    if isinstance(tree, ast.Constant) and isinstance(tree.value, str):
+        raise RecipeError(f"the rule {text:.80} is only a string; remove its inner quotes")
+    return _node(tree, uses, 0), uses
+
+
+def _parse(text: str) -> ast.expr:
+    if len(text) > MAX_LENGTH:
+        raise RecipeError(f"the rule is longer than {MAX_LENGTH:,} characters; put long lists in a tagger's file")
+
+    def subscripts(match: re.Match[str]) -> str:
+        """`language.is` and `quality.1` are no Python, but `language['is']` is."""
+        return match[1] or match[2] + "".join(f"[{part!r}]" for part in match[3].split(".")[1:])
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(_DOTTED.sub(subscripts, text).replace("\n", " ").strip(), mode="eval").body
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        slips = {"&&": "and", r"\|\|": "or", r"!(?!=)": "not", "=>": ">=", "=<": "<=", r"(?<![<>=!])=(?!=)": "=="}
+        hint = next((f"; write `{right}`" for wrong, right in slips.items() if re.search(wrong, text)), "")
+        raise RecipeError(
+            f"cannot read the rule `{text:.200}` ({getattr(error, 'msg', 'too complex')}){hint}"
+        ) from None
+
+
+def _name(node: ast.expr) -> Name | None:
+    parts: list[str] = []
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        part = node.attr if isinstance(node, ast.Attribute) else getattr(node.slice, "value", None)
+        if not isinstance(part, str):
+            return None
+        parts.append(part)
+        node = node.value
+    return (node.id, *reversed(parts)) if isinstance(node, ast.Name) and node.id not in _CONSTANTS else None
+
+
+def _literal(node: ast.expr) -> Any:
+    match node:
+        case ast.Constant(value=str() | bool() | float() | None as value):
+            return value
+        case ast.Constant(value=int() as value) if abs(value) < 1e300:
+            return value
+        case ast.Name(id=name) if name in _CONSTANTS:
+            return _CONSTANTS[name]
+        case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float())):
+            return -_literal(node.operand)
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return [_literal(item) for item in items]
+        case ast.Name(id=name):
+            raise RecipeError(f"a list holds only constants; for the text, write '{name}'")
+        case ast.BinOp(op=ast.BitAnd() | ast.BitOr()) | ast.UnaryOp(op=ast.Invert()):
+            raise RecipeError("write `and`, `or` and `not` for &, | and ~")
+    raise RecipeError(f"rules cannot hold this kind of expression ({type(node).__name__.lower()})")
+
+
+def _node(node: ast.expr, uses: Uses, depth: int) -> Compiled:
+    if depth > MAX_DEPTH:
+        raise RecipeError(f"the rule is nested more than {MAX_DEPTH} deep")
+
+    def apply(operation: Callable[..., Array], *operands: ast.expr) -> Compiled:
+        parts = [_node(operand, uses, depth + 1) for operand in operands]
+        return lambda columns: operation(*(part(columns) for part in parts))
+
+    if name := _name(node):
+        uses.names[name] = None
+        return lambda columns: columns.column(name)
+    match node:
+        case ast.BoolOp(op=op, values=operands):
+            join = np.all if isinstance(op, ast.And) else np.any
+            return apply(lambda *sides: np.asarray(join([values.truth(side) for side in sides], axis=0)), *operands)
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            return apply(lambda column: ~values.truth(column), operand)
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op, operand=operand):
+            sign = np.negative if isinstance(op, ast.USub) else np.positive
+            return apply(functools.partial(values.arithmetic, sign), operand)
+        case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
+            return apply(functools.partial(values.arithmetic, _ARITHMETIC[type(op)]), left, right)
+        case ast.Compare(left=left, ops=ops, comparators=others):
+            return apply(functools.partial(_chain, [_COMPARISONS[type(op)] for op in ops]), left, *others)
+        case ast.Call(func=ast.Name(id="max" | "min" as function), args=[_, _, *_] as operands, keywords=[]):
+            pick = np.fmax if function == "max" else np.fmin
+            return apply(lambda *sides: functools.reduce(pick, map(values.numbers, sides)), *operands)
+        case ast.Call(func=ast.Name(id=function), args=[operand], keywords=[]) if function in values.OVER_VALUES:
+            return apply(values.OVER_VALUES[function], operand)
+        case ast.Call(func=ast.Name(id=function), args=operands, keywords=[]):
+            return _over_attribute(function, operands, uses)
+    constant = values.column_of([_literal(node)])
+    return lambda columns: np.broadcast_to(constant, len(columns.batch))
+
+
+def _chain(comparisons: list[Callable[[Array, Array], Array]], *sides: Array) -> Array:
+    return np.asarray(np.all([test(*sides[at : at + 2]) for at, test in enumerate(comparisons)], axis=0))
+
+
+def _over_attribute(function: str, operands: list[ast.expr], uses: Uses) -> Compiled:
+    if function not in (known := [*values.OVER_SPANS, *values.OVER_VALUES, "top"]):
+        raise unknown("function", function, known)
+    name = _name(operands[0]) if len(operands) == 1 else None
+    if function == "top":
+        if name is None or len(name) > 1:
+            raise RecipeError("top() takes a tagger's name, as in top(language)")
+        uses.label_sets.add(name[0])
+        return functools.partial(_top, name[0])
+    if name is None:
+        raise RecipeError(f"{function}() takes one name, as in {function}(pii.email)")
+    uses.names[name] = None
+    uses.span_lists.add(name)
+    return lambda columns: values.OVER_SPANS[function](columns.spans(name), lambda: columns.batch.lengths)
+
+
+def _top(set_name: str, columns: Columns) -> Array:
+    """The label with the highest score; missing if none is above 0."""
+    labels = [None, *columns.labels(set_name)]
+    scores = [columns.column((set_name, label)) if label else np.zeros(len(columns.batch)) for label in labels]
+    return np.array(labels, object)[np.argmax(scores, axis=0)]

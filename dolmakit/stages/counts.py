@@ -1,0 +1,54 @@
+"""Where a source's documents went: read = kept + dropped + rejected."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from dolmakit.data.batch import Batch
+from dolmakit.kernels.native import Array
+
+BLANK = "blank_after_edits"
+
+
+@dataclass
+class Counts:
+    """Bytes are those of the texts, in UTF-8."""
+
+    documents: int = 0  # readable ones
+    bytes: int = 0
+    rejected: int = 0
+    dropped: dict[str, int] = field(default_factory=dict)  # by the first cause that applies
+    dropped_bytes: dict[str, int] = field(default_factory=dict)
+    edited: int = 0
+    edited_bytes: int = 0  # lost to edits
+
+    @property
+    def read(self) -> int:
+        return self.documents + self.rejected
+
+    @property
+    def kept(self) -> int:
+        return self.documents - sum(self.dropped.values())
+
+    @property
+    def kept_bytes(self) -> int:
+        return self.bytes - sum(self.dropped_bytes.values()) - self.edited_bytes
+
+    def add_read(self, batch: Batch) -> None:
+        self.documents += len(batch)
+        self.bytes += batch.text.total
+
+    def add_dropped(self, cause: str, sizes: Array) -> None:
+        self.dropped[cause] = self.dropped.get(cause, 0) + len(sizes)
+        self.dropped_bytes[cause] = self.dropped_bytes.get(cause, 0) + int(sizes.sum())
+
+    @classmethod
+    def total(cls, parts: Iterable["Counts"]) -> "Counts":
+        total = cls()
+        for part in parts:
+            for name, value in vars(part).items():
+                mine = getattr(total, name)
+                if isinstance(value, dict):
+                    mine.update({cause: mine.get(cause, 0) + count for cause, count in value.items()})
+                else:
+                    setattr(total, name, mine + value)
+        return total

@@ -1,0 +1,94 @@
+"""Read a shard's final survivors, edited, and account for every document."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from dolmakit.data import storage
+from dolmakit.data.layout import Shard
+from dolmakit.data.reader import Rejected, read_batches
+from dolmakit.engine.engine import Engine
+from dolmakit.engine.tasks import Task, key_of
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.unicode import stripped
+from dolmakit.rules.edits import Edited, apply_edits
+from dolmakit.rules.rule import Rule
+from dolmakit.stages.counts import BLANK, Counts
+from dolmakit.stages.sources import Judged, Source, View
+
+
+class Survivors(NamedTuple):
+    judged: Judged
+    edited: Edited
+    kept: Array  # a mask
+
+
+def edit_rules(view: View) -> list[Rule]:
+    return [edit.rule for edit in view.edits]
+
+
+def final_identity(source: Source, rules: Iterable[Rule] = ()) -> object:
+    """What `survivors` depends on."""
+    return source.identity([*rules, *edit_rules(source.view)]), source.view.edits
+
+
+def survivors(view: View, rules: Iterable[Rule], counts: Counts) -> Iterator[Survivors]:
+    def reject(line: Rejected) -> None:
+        counts.rejected += 1
+
+    for cause in view.drops:
+        counts.dropped[cause] = counts.dropped_bytes[cause] = 0
+    for judged in view.read([*rules, *edit_rules(view)], reject):
+        sizes = judged.batch.text.lengths
+        counts.add_read(judged.batch)
+        for number, cause in enumerate(view.drops):
+            counts.add_dropped(cause, sizes[judged.causes == number])
+        edited = apply_edits(view.edits, judged, judged.alive)
+        kept = judged.alive
+        if edited.changed.any():
+            if (blank := edited.changed & (stripped(edited.text).lengths == 0)).any():
+                counts.add_dropped(BLANK, sizes[blank])
+                kept = kept & ~blank
+            counts.edited += int((edited.changed & kept).sum())
+            counts.edited_bytes += int((sizes - edited.text.lengths)[kept].sum())
+        yield Survivors(judged, edited, kept)
+
+
+def tally(engine: Engine, sources: Sequence[Source]) -> dict[Shard, Counts]:
+    """Count sources that no other stage had to read to the end."""
+    tasks = []
+    for source in sources:
+        key = key_of(final_identity(source))
+        for view in source.views():
+            tasks.append(Task(_tally_shard, (view,), (), view.shard.size, f"tally/{view.shard.label}", key))
+    results = engine.run("count", tasks)
+    return {task.arguments[0].shard: Counts(**result) for task, result in zip(tasks, results, strict=True)}
+
+
+def set_aside(engine: Engine, shards: Iterable[Shard], folder: str) -> None:
+    """Write the shards' unreadable lines to `folder`, each with its line number and the cause."""
+    paths = {shard: f"{folder}/{shard.label}.rejected.jsonl" for shard in shards}
+    tasks = [
+        Task(_set_aside, (shard, path), [path], shard.size, engine.receipts.relative(path), key_of(shard.identity))
+        for shard, path in paths.items()
+    ]
+    engine.run("set aside bad lines", tasks)
+
+
+def _tally_shard(view: View) -> Counts:
+    counts = Counts()
+    for _ in survivors(view, (), counts):
+        pass
+    return counts
+
+
+def _set_aside(shard: Shard, path: str) -> None:
+    def write(line: Rejected) -> None:
+        # Invalid bytes become \udcXX escapes, from which Python's "surrogateescape" gives them back.
+        content = line.record.decode(errors="surrogateescape")
+        row = {"file": shard.label, "line": line.line, "cause": line.cause, "content": content}
+        stream.write(json.dumps(row).encode() + b"\n")
+
+    with storage.create(path) as stream:
+        for _ in read_batches(shard, reject=write):
+            pass

@@ -1,0 +1,91 @@
+"""The signals of C4 (Raffel et al., 2020, section 2.2), as Dolma measures them."""
+
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from dolmakit import Batch, DolmakitError, Scores, Spans, Tagger
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.passages import Passages
+from dolmakit.kernels.phrases import count_phrase, ends_with
+from dolmakit.kernels.strings import Strings
+from dolmakit.kernels.unicode import stripped
+from dolmakit.plugins.resources import fetch
+
+BAD_WORDS = (
+    "https://raw.githubusercontent.com/LDNOOBW/List-of-Dirty-Naughty-Obscene-and-Otherwise-Bad-Words/"
+    "25e679f03d96baa721cde20db9944649e8d0a844/en"
+)
+FEWEST_WORDS = 3
+_SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"  # what `str.split` splits at
+
+
+def line_spans(batch: Batch) -> Spans:
+    """Every line, with its newline."""
+    lines = batch.lines
+    ends = lines.ends + 1
+    ends[lines.offsets[1:] - 1] -= 1
+    return batch.spans(lines.offsets, lines.starts, ends)
+
+
+class C4(Tagger):
+    """C4's signals: lines without an ending or with few words, braces, placeholder text and bad words."""
+
+    variant: Literal["dolma", "dolma_v1"] = "dolma"
+    bad_words: bool | Path = False
+
+    def attributes(self) -> list[str]:
+        flags = ["has_curly_brace", "has_lorem_ipsum", "has_javascript", *["has_naughty_word"] * bool(self.bad_words)]
+        return [*flags, "lines_with_no_ending_punctuation", "lines_with_too_few_words", "line_count"]
+
+    def files(self) -> list[Path]:
+        if self.bad_words is True:
+            return [fetch("bad_words_en.txt", BAD_WORDS, "Or give `bad_words` the path of a list of your own.")]
+        return [self.bad_words] if self.bad_words else []
+
+    def setup(self) -> None:
+        for file in self.files():
+            self.naughty = _word_list_pattern(file)
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        flags = {
+            "has_curly_brace": count_phrase(batch.text, "{") > 0,
+            "has_lorem_ipsum": count_phrase(batch.text, "lorem ipsum") > 0,
+            "has_javascript": self._has_javascript(batch),
+        }
+        if self.bad_words:
+            flags["has_naughty_word"] = np.array([bool(self.naughty.search(text)) for text in batch.text.views()])
+        lines, spans = Passages.of(batch.text, batch.lines), line_spans(batch)
+        return {name: Scores(found, found) for name, found in flags.items()} | {
+            "lines_with_no_ending_punctuation": spans.where(~ends_with(stripped(lines.text), '.?!"')),
+            "lines_with_too_few_words": spans.where(np.diff(lines.word_offsets(batch.words)) < FEWEST_WORDS),
+            "line_count": lines.counts,
+        }
+
+    def _has_javascript(self, batch: Batch) -> Array:
+        if self.variant == "dolma":
+            return count_phrase(batch.text, "javascript") > 0
+        edges = batch.words.edges
+        fitting = np.flatnonzero(edges[:, 1] - edges[:, 0] == len("javascript"))
+        words = Strings(batch.text.data, *edges[fitting].T.astype(np.int64, order="C"))
+        found = fitting[count_phrase(words, "javascript") > 0]
+        return np.diff(np.searchsorted(found, batch.words.offsets)) > 0
+
+
+def _word_list_pattern(file: Path) -> Any:
+    """An entry of one word matches a whole word, and a phrase matches anywhere."""
+    import re2
+
+    try:
+        entries = sorted({line.strip() for line in file.read_text("utf-8-sig").splitlines()} - {""})
+    except UnicodeDecodeError as error:
+        raise DolmakitError(f"{file} is not UTF-8 text: {error}") from None
+    if not entries:
+        raise DolmakitError(f"{file} lists no words")
+    choices = [re2.escape(entry) for entry in entries if " " in entry]
+    if words := "|".join(re2.escape(entry) for entry in entries if " " not in entry):
+        choices.append(f"(?:^|{_SPACE})(?:{words})(?:$|{_SPACE})")
+    options = re2.Options()
+    options.case_sensitive, options.max_mem = False, 128 << 20
+    return re2.compile("|".join(choices).encode(), options)

@@ -1,0 +1,79 @@
+import re
+import statistics
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from dolmakit.kernels.passages import share
+from support import batches_of_texts, corpus_texts, tag
+
+REQUIRED = ["the", "be", "to", "of", "and", "that", "have", "with"]
+_PIECES = ["a ", "bb ", "the ", "éé ", "a bb the c d e ", "- a bb…\n", "\n", "\n\n", "#1 ", "The "]
+repetitive = st.lists(st.lists(st.sampled_from(_PIECES), max_size=60).map("".join), min_size=1, max_size=4)
+
+
+def scores(texts, **options):
+    return [{name: spans[0].score for name, spans in row.items()} for row in tag("gopher", texts, **options)]
+
+
+def part(count, whole):
+    return round(count / max(whole, 1), 5)
+
+
+def size(units):
+    return sum(map(len, units))
+
+
+def ngrams(words, n):
+    return [tuple(words[at : at + n]) for at in range(len(words) - n + 1)]
+
+
+def as_dolma(text, line_break):
+    words, lines = text.split(), re.split(line_break, text)
+    seen = Counter(lines)
+    copies = [line for line in lines if seen[line] > 1]
+    found = {
+        "character_count": len(text),
+        "word_count": len(words),
+        "median_word_length": statistics.median(map(len, words or [""])),
+        "symbol_to_word_ratio": part(sum("#" in word or "…" in word for word in words), len(words)),
+        "fraction_of_words_with_alpha_character": part(sum(any(map(str.isalpha, word)) for word in words), len(words)),
+        "required_word_count": sum(map(words.count, REQUIRED)),
+        "fraction_of_lines_starting_with_bullet_point": part(sum(line[:1] in ("*", "-") for line in lines), len(lines)),
+        "fraction_of_lines_ending_with_ellipsis": part(sum(line[-1:] == "…" for line in lines), len(lines)),
+        "fraction_of_duplicate_lines": part(len(copies), len(lines)),
+        "fraction_of_characters_in_duplicate_lines": part(size(copies), size(words)),
+    }
+    for n in range(2, min(len(words), 10) + 1):
+        seen = Counter(grams := ngrams(words, n))
+        if n <= 4:
+            top = max(seen, key=seen.get)
+            found[f"fraction_of_characters_in_most_common_{n}grams"] = part(seen[top] * size(top), size(words))
+        else:
+            repeated = sum(size(gram) for gram in grams if seen[gram] > 1)
+            found[f"fraction_of_characters_in_duplicate_{n}grams"] = part(repeated, sum(map(size, grams)))
+    return found
+
+
+@pytest.mark.parametrize(("variant", "line_break"), [("dolma", "\n+"), ("dolma_v1", "\n")])
+@given(texts=batches_of_texts | repetitive)
+@example(texts=["", " ", "\n\n", "a\n\nb\n\nc\n\nd", "é" * 64 + "#", "1" * 64 + "a"])
+def test_dolma_variants_follow_their_definition(variant, line_break, texts):
+    assert scores(texts, variant=variant) == [as_dolma(text, line_break) for text in texts]
+
+
+def test_real_pages_follow_the_definition():
+    texts = corpus_texts("web")[:40]
+    assert scores(texts) == [as_dolma(text, "\n+") for text in texts]
+
+
+def test_shares_round_as_python_does_even_on_ties():
+    parts = np.arange(20_000)
+    assert share(parts, 200_000).tolist() == [round(count / 200_000, 5) for count in parts.tolist()]
+
+
+def test_required_words_can_be_another_languages():
+    assert scores(["der Hund und the Katze und"], required_words=["der", "und"])[0]["required_word_count"] == 3

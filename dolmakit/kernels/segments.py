@@ -40,7 +40,11 @@ def split_words(text: Strings, *, c_spaces: bool = False) -> Words:
     offsets = np.empty(text.size + 1, np.int64)
     edges = buffer(text.total + text.size, np.int32)
     count = _find_edges(text, c_spaces, offsets, edges)
-    words = Words(offsets, edges[: 2 * count].reshape(count, 2), np.empty(count, np.int64))
+    return hashed_words(text, offsets, edges[: 2 * count].reshape(count, 2))
+
+
+def hashed_words(text: Strings, offsets: Array, edges: Array) -> Words:
+    words = Words(offsets, edges, np.empty(len(edges), np.int64))
     _hash_words(text.data, words)
     return words
 

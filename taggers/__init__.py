@@ -7,6 +7,13 @@ BUILT_IN = {
     # Quality
     "gopher": "gopher:Gopher",
     "c4": "c4:C4",
+    "c4_lines": "line_rules:C4Lines",
+    "fineweb": "line_rules:FineWeb",
+    "refinedweb": "refinedweb:RefinedWeb",
+    "repetition": "repetition:Repetition",
+    "compression": "repetition:Compression",
+    "length": "length:Length",
+    "random": "sampling:Random",
     # Privacy, lists and patterns
     "pii": "pii:Pii",
 }

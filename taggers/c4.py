@@ -5,13 +5,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dolmakit import Batch, DolmakitError, Scores, Spans, Tagger
+from dolmakit import Batch, DolmakitError, Scores, Tagger
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import Passages
 from dolmakit.kernels.phrases import count_phrase, ends_with
-from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import stripped
 from dolmakit.plugins.resources import fetch
+
+from .spans import lines_with_newlines, spans_of, words_at
 
 BAD_WORDS = (
     "https://raw.githubusercontent.com/LDNOOBW/List-of-Dirty-Naughty-Obscene-and-Otherwise-Bad-Words/"
@@ -21,16 +22,12 @@ FEWEST_WORDS = 3
 _SPACE = r"[\t-\r\x1c-\x1f\x85\pZ]"  # what `str.split` splits at
 
 
-def line_spans(batch: Batch) -> Spans:
-    """Every line, with its newline."""
-    lines = batch.lines
-    ends = lines.ends + 1
-    ends[lines.offsets[1:] - 1] -= 1
-    return batch.spans(lines.offsets, lines.starts, ends)
-
-
 class C4(Tagger):
-    """C4's signals: lines without an ending or with few words, braces, placeholder text and bad words."""
+    """C4's signals: lines without an ending or with few words, braces, placeholder text and bad words.
+
+    variant    `dolma` is Dolma's c4_v2; in `dolma_v1`, "javascript" must be a whole word
+    bad_words  true for C4's English list, which is downloaded once, or a file with an entry a line
+    """
 
     variant: Literal["dolma", "dolma_v1"] = "dolma"
     bad_words: bool | Path = False
@@ -56,7 +53,7 @@ class C4(Tagger):
         }
         if self.bad_words:
             flags["has_naughty_word"] = np.array([bool(self.naughty.search(text)) for text in batch.text.views()])
-        lines, spans = Passages.of(batch.text, batch.lines), line_spans(batch)
+        lines, spans = Passages.of(batch.text, batch.lines), spans_of(batch, lines_with_newlines(batch))
         return {name: Scores(found, found) for name, found in flags.items()} | {
             "lines_with_no_ending_punctuation": spans.where(~ends_with(stripped(lines.text), '.?!"')),
             "lines_with_too_few_words": spans.where(np.diff(lines.word_offsets(batch.words)) < FEWEST_WORDS),
@@ -68,8 +65,7 @@ class C4(Tagger):
             return count_phrase(batch.text, "javascript") > 0
         edges = batch.words.edges
         fitting = np.flatnonzero(edges[:, 1] - edges[:, 0] == len("javascript"))
-        words = Strings(batch.text.data, *edges[fitting].T.astype(np.int64, order="C"))
-        found = fitting[count_phrase(words, "javascript") > 0]
+        found = fitting[count_phrase(words_at(batch.text, edges[fitting]), "javascript") > 0]
         return np.diff(np.searchsorted(found, batch.words.offsets)) > 0
 
 

@@ -1,68 +1,135 @@
-"""The quality and repetition measures of Gopher (Rae et al., 2021, appendix A)."""
+"""The quality and repetition measures of Gopher (Rae et al., 2021, appendix A), as three toolkits read them."""
 
 from typing import Any, Literal
 
 import numpy as np
 
 from dolmakit import Batch, Scores, Tagger
+from dolmakit.kernels import repeats
+from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import Passages, share
-from dolmakit.kernels.phrases import ends_with, starts_with
-from dolmakit.kernels.repeats import EVERY_COPY, LONGEST, LONGEST_TOP, find_copies, repeated_ngrams
-from dolmakit.kernels.unicode import character_counts
+from dolmakit.kernels.phrases import count_phrase, ends_with, ends_with_phrase, starts_with
+from dolmakit.kernels.segments import Words
+from dolmakit.kernels.unicode import character_counts, stripped
+from dolmakit.kernels.word_breaks import split_further
 from dolmakit.kernels.word_counts import count_words, word_table
 
 NGRAMS = {
-    n: f"fraction_of_characters_in_{'most_common' if n <= LONGEST_TOP else 'duplicate'}_{n}grams"
-    for n in range(2, LONGEST + 1)
+    n: f"fraction_of_characters_in_{'most_common' if n <= repeats.LONGEST_TOP else 'duplicate'}_{n}grams"
+    for n in range(2, repeats.LONGEST + 1)
 }
-MEASURES = (
-    "character_count",
-    "word_count",
-    "median_word_length",
-    "symbol_to_word_ratio",
-    "fraction_of_words_with_alpha_character",
-    "required_word_count",
-    "fraction_of_lines_starting_with_bullet_point",
-    "fraction_of_lines_ending_with_ellipsis",
-    "fraction_of_duplicate_lines",
-    "fraction_of_characters_in_duplicate_lines",
-)
+ALPHABETIC = "fraction_of_words_with_alpha_character"
+BULLETS = "fraction_of_lines_starting_with_bullet_point"
+ELLIPSES = "fraction_of_lines_ending_with_ellipsis"
+DUPLICATES = ("fraction_of_duplicate_{}", "fraction_of_characters_in_duplicate_{}")
+
+Measures = dict[str, Any]
 
 
 class Gopher(Tagger):
-    """Gopher's measures of word counts, symbols and repetition."""
+    """Gopher's measures of word counts, symbols and repetition.
 
-    variant: Literal["dolma", "dolma_v1"] = "dolma"
+    variant         whose definitions to follow; `dolma` is Dolma's gopher_v2, and `dclm` serves Dolma 3 too
+    required_words  the common words that prose must have
+    script_aware    whether Chinese, Japanese, Thai and the like are cut into word-sized pieces
+    """
+
+    variant: Literal["dolma", "dolma_v1", "fineweb", "dclm"] = "dolma"
     required_words: list[str] = ["the", "be", "to", "of", "and", "that", "have", "with"]  # noqa: RUF012
+    script_aware: bool = False
 
     def attributes(self) -> list[str]:
-        return [*NGRAMS.values(), *MEASURES]
+        as_dolma = self.variant.startswith("dolma")
+        units = ["lines"] if as_dolma else ["lines", "paragraphs"]
+        return [
+            *NGRAMS.values(),
+            *["character_count", "word_count", "median_word_length" if as_dolma else "mean_word_length"],
+            *["symbol_to_word_ratio", ALPHABETIC, "required_word_count", BULLETS, ELLIPSES],
+            *[name.format(unit) for unit in units for name in DUPLICATES],
+        ]
 
     def setup(self) -> None:
-        self.required = word_table(self.required_words)
+        cases = (str.lower, str.capitalize, str.upper) if self.variant == "dclm" else (str,)
+        self.required = word_table([case(word) for word in self.required_words for case in cases])
 
-    def tag_batch(self, batch: Batch) -> dict[str, Any]:
-        words, lines = batch.words, Passages.of(batch.text, batch.lines)
+    def tag_batch(self, batch: Batch) -> Measures:
+        words = split_further(batch.text, batch.words, "script" if self.script_aware else "space")
+        measure = {"fineweb": self._as_fineweb, "dclm": self._as_dclm}.get(self.variant, self._as_dolma)
+        found = measure(batch, words, Passages.of(batch.text, batch.lines)) | {"character_count": batch.lengths}
+        return {name: found[name] for name in self.attributes()}
+
+    def _as_dolma(self, batch: Batch, words: Words, lines: Passages) -> Measures:
         counts, word_count = count_words(batch.text, words, self.required), np.diff(words.offsets)
         letters = np.diff(counts.running[words.offsets])
-        repeated, total = repeated_ngrams(words, counts.running, EVERY_COPY)
-        total[: LONGEST_TOP + 1] = letters
-        shares = share(repeated, total)
+        repeated, total = repeats.repeated_ngrams(words, counts.running, repeats.EVERY_COPY)
+        total[: repeats.LONGEST_TOP + 1] = letters
         if self.variant == "dolma":
-            lines = lines.where((lines.text.lengths > 0) | lines.outermost())
-        copies, _ = find_copies(lines.text, lines.offsets)
-        copied = lines.where(copies)
-        measures = (
-            batch.lengths,
-            word_count,
-            counts.middles / 2,
-            share(counts.with_marker, word_count),
-            share(counts.with_letter, word_count),
-            counts.listed,
-            share(lines.sum(starts_with(lines.text, "*-")), lines.counts),
-            share(lines.sum(ends_with(lines.text, "…")), lines.counts),
-            share(copied.counts, lines.counts),
-            share(copied.sum(character_counts(copied.text)), letters),
-        )
-        ngrams = {name: Scores(shares[n], word_count >= n) for n, name in NGRAMS.items()}
-        return ngrams | dict(zip(MEASURES, measures, strict=True))
+            lines = _between_newline_runs(lines)
+        return {
+            "word_count": word_count,
+            "median_word_length": counts.middles / 2,
+            "symbol_to_word_ratio": share(counts.with_marker, word_count),
+            ALPHABETIC: share(counts.with_letter, word_count),
+            "required_word_count": counts.listed,
+            BULLETS: lines.share(starts_with(lines.text, "*-")),
+            ELLIPSES: lines.share(ends_with(lines.text, "…")),
+            **_duplicates("lines", lines, letters, first_too=True),
+            **_ngrams(words, share(repeated, total)),
+        }
+
+    def _as_fineweb(self, batch: Batch, words: Words, lines: Passages) -> Measures:
+        words = split_further(batch.text, words, "punctuation")
+        counts, token_count = count_words(batch.text, words, self.required), np.diff(words.offsets)
+        repeated, _ = repeats.repeated_ngrams(words, counts.running, repeats.LATER_COPIES)
+        hashes, periods, ellipses = (count_phrase(batch.text, symbol) for symbol in ("#", "...", "…"))
+        trimmed = stripped(lines.text)
+        line_count = lines.counts - ends_with(batch.text, "\n")
+        paragraphs = lines.paragraphs()
+        return {
+            "word_count": counts.alphanumeric,
+            "mean_word_length": share(counts.alphanumeric_characters, counts.alphanumeric),
+            "symbol_to_word_ratio": share(np.maximum(hashes, periods + ellipses), token_count),
+            ALPHABETIC: share(counts.with_letter, token_count),
+            "required_word_count": counts.distinct_listed,
+            BULLETS: share(lines.sum(starts_with(trimmed, "•-")), line_count),
+            ELLIPSES: share(lines.sum(ends_with(trimmed, "…") | ends_with_phrase(trimmed, "...")), line_count),
+            **_duplicates("lines", _between_newline_runs(lines), batch.lengths, first_too=False),
+            **_duplicates("paragraphs", paragraphs, batch.lengths, first_too=False),
+            **_ngrams(words, share(repeated, batch.lengths)),
+        }
+
+    def _as_dclm(self, batch: Batch, spaced: Words, lines: Passages) -> Measures:
+        counts, spaced_count = count_words(batch.text, spaced, self.required), np.diff(spaced.offsets)
+        words = split_further(batch.text, spaced, "unicode")
+        running = count_words(batch.text, words, self.required).running
+        repeated, _ = repeats.repeated_ngrams(words, running, repeats.COVERED_WORDS)
+        symbols = {symbol: count_phrase(batch.text, symbol) for symbol in ("#", "...", ". . .", "…")}
+        filled, paragraphs = lines.where(lines.text.lengths > 0), lines.paragraphs()
+        trails_off = np.any([ends_with_phrase(filled.text, ending) for ending in ("...", ". . .", "…")], axis=0)
+        return {
+            "word_count": np.diff(words.offsets),
+            "mean_word_length": share(np.diff(counts.running[spaced.offsets]), spaced_count),
+            "symbol_to_word_ratio": share(np.sum([*symbols.values()], axis=0), spaced_count - 2 * symbols[". . ."]),
+            ALPHABETIC: share(counts.with_letter, spaced_count),
+            "required_word_count": counts.listed,
+            BULLETS: lines.share(starts_with(lines.text, "●•*-")),
+            ELLIPSES: filled.share(trails_off),
+            **_duplicates("lines", filled, batch.lengths - lines.counts + 1, first_too=True),
+            **_duplicates("paragraphs", paragraphs, paragraphs.sum(character_counts(paragraphs.text)), first_too=True),
+            **_ngrams(words, share(repeated, np.diff(running[words.offsets]))),
+        }
+
+
+def _between_newline_runs(lines: Passages) -> Passages:
+    return lines.where((lines.text.lengths > 0) | lines.outermost())
+
+
+def _duplicates(unit: str, passages: Passages, characters: Array, *, first_too: bool) -> Measures:
+    every, later = repeats.find_copies(passages.text, passages.offsets)
+    copies = passages.where(every if first_too else later)
+    shares = share(copies.counts, passages.counts), share(copies.sum(character_counts(copies.text)), characters)
+    return {name.format(unit): value for name, value in zip(DUPLICATES, shares, strict=True)}
+
+
+def _ngrams(words: Words, shares: Array) -> Measures:
+    return {name: Scores(shares[n], np.diff(words.offsets) >= n) for n, name in NGRAMS.items()}

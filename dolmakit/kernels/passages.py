@@ -31,6 +31,10 @@ class Passages(NamedTuple):
         """By document, of an integer or a truth value for each passage."""
         return np.diff(offsets_of(values)[self.offsets])
 
+    def share(self, mask: Array) -> Array:
+        """By document, the share of its passages that a mask holds."""
+        return share(self.sum(mask), self.counts)
+
     def outermost(self) -> Array:
         """A mask of each document's first and last."""
         mask, any_there = np.zeros(self.text.size, np.bool_), self.counts > 0

@@ -5,7 +5,7 @@ import numpy as np
 from dolmakit.kernels.native import Array, inline, kernel
 from dolmakit.kernels.primitives import equal_mask, low_bits, signed, trailing_zeros, without_lowest
 from dolmakit.kernels.strings import Strings
-from dolmakit.kernels.unicode import decode, previous
+from dolmakit.kernels.unicode import classes_of, decode, previous
 
 
 def count_phrase(strings: Strings, phrase: str) -> Array:
@@ -16,9 +16,11 @@ def count_phrase(strings: Strings, phrase: str) -> Array:
     return counts
 
 
-def starts_with_phrase(strings: Strings, phrase: str) -> Array:
-    heads = strings._replace(ends=np.minimum(strings.starts + len(phrase.encode()), strings.ends))
-    return count_phrase(heads, phrase) > 0
+def count_class(strings: Strings, classes: int) -> Array:
+    """The characters that are in any of these classes of `unicode`."""
+    counts = np.empty(strings.size, np.int64)
+    _count_class(strings, classes, counts)
+    return counts
 
 
 def ends_with_phrase(strings: Strings, phrase: str) -> Array:
@@ -71,4 +73,14 @@ def _count_phrase(strings: Strings, lower: Array, upper: Array, counts: Array) -
                 if at + trailing_zeros(found) >= free:
                     count, free = count + 1, at + trailing_zeros(found) + size
                 found = without_lowest(found)
+        counts[row] = count
+
+
+@kernel
+def _count_class(strings: Strings, wanted: int, counts: Array) -> None:
+    for row in range(len(counts)):
+        at, end, count = strings.starts[row], strings.ends[row], 0
+        while at < end:
+            code, at = decode(strings.data, at)
+            count += classes_of(code) & wanted != 0
         counts[row] = count

@@ -77,3 +77,76 @@ def test_shares_round_as_python_does_even_on_ties():
 
 def test_required_words_can_be_another_languages():
     assert scores(["der Hund und the Katze und"], required_words=["der", "und"])[0]["required_word_count"] == 3
+
+
+# Words of ASCII letters, which every way of splitting leaves alone.
+_PLAIN = ["a ", "bb ", "the ", "a bb the c d e ", "of a bb\n", "xyz\n\n"]
+plain = st.lists(st.lists(st.sampled_from(_PLAIN), max_size=50).map(lambda p: "".join(p) + "end"), min_size=1)
+
+
+def later_copies(units):
+    return [unit for at, unit in enumerate(units) if unit in units[:at]]
+
+
+@given(texts=plain)
+def test_fineweb_counts_the_copies_after_the_first(texts):
+    for text, found in zip(texts, scores(texts, variant="fineweb"), strict=True):
+        words = text.split()
+        for name, units in {"lines": re.split("\n+", text), "paragraphs": re.split("\n\n+", text)}.items():
+            assert found[f"fraction_of_duplicate_{name}"] == part(len(later_copies(units)), len(units))
+            assert found[f"fraction_of_characters_in_duplicate_{name}"] == part(size(later_copies(units)), len(text))
+        for n in range(2, min(len(words), 10) + 1):
+            grams = ngrams(words, n)
+            if n <= 4:
+                top = max(grams, key=grams.count)
+                expected = part(grams.count(top) * len(" ".join(top)), len(text))
+                assert found[f"fraction_of_characters_in_most_common_{n}grams"] == expected
+                continue
+            seen, repeated, free = set(), 0, 0
+            for at, gram in enumerate(grams):
+                if at >= free and gram in seen:
+                    repeated, free = repeated + size(gram), at + n
+                elif at >= free:
+                    seen.add(gram)
+            assert found[f"fraction_of_characters_in_duplicate_{n}grams"] == part(repeated, len(text))
+
+
+@given(texts=plain)
+def test_dclm_counts_the_words_that_repeats_cover(texts):
+    for text, found in zip(texts, scores(texts, variant="dclm"), strict=True):
+        words = text.split()
+        for name, units in {"lines": re.split("\n+", text), "paragraphs": re.split("\n\n+", text)}.items():
+            copies = [unit for unit in units if units.count(unit) > 1]
+            assert found[f"fraction_of_duplicate_{name}"] == part(len(copies), len(units))
+            assert found[f"fraction_of_characters_in_duplicate_{name}"] == part(size(copies), size(units))
+        for n in range(2, min(len(words), 10) + 1):
+            seen = Counter(grams := ngrams(words, n))
+            chosen = [gram for gram in seen if seen[gram] > 1]
+            if n <= 4:
+                chosen = sorted(chosen, key=lambda gram: (-seen[gram], -size(gram)))[:1]
+            covered = {at + step for at, gram in enumerate(grams) if gram in chosen for step in range(n)}
+            name = f"fraction_of_characters_in_{'most_common' if n <= 4 else 'duplicate'}_{n}grams"
+            assert found[name] == part(size(words[at] for at in covered), size(words))
+
+
+@pytest.mark.parametrize(
+    ("name", "fineweb", "dclm"),
+    [
+        ("word_count", 8, 8),
+        ("mean_word_length", 23 / 8, 32 / 11),
+        ("symbol_to_word_ratio", 2 / 15, 3 / 11),
+        ("fraction_of_words_with_alpha_character", 7 / 15, 7 / 11),
+        ("required_word_count", 1, 3),
+        ("fraction_of_lines_starting_with_bullet_point", 2 / 4, 3 / 5),
+        ("fraction_of_lines_ending_with_ellipsis", 2 / 4, 2 / 3),
+    ],
+)
+def test_the_variants_read_one_page_differently(name, fineweb, dclm):
+    page = "- The cat, of old…\n\n* kings of #10...\n• yes\n"
+    assert scores([page], variant="fineweb")[0][name] == round(fineweb, 5)
+    assert scores([page], variant="dclm")[0][name] == round(dclm, 5)
+
+
+def test_script_aware_counts_words_without_spaces():
+    text = "今天天气很好，我们去公园散步"
+    assert [scores([text], script_aware=aware)[0]["word_count"] for aware in (False, True)] == [1, 7]

@@ -1,0 +1,40 @@
+"""How long a text is."""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from dolmakit import Batch, Tagger
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.segments import Words, split_words
+from dolmakit.kernels.strings import Strings
+from dolmakit.kernels.unicode import character_counts, stripped
+from dolmakit.kernels.word_breaks import Split, split_further
+
+from .spans import lines_with_newlines, spans_of
+
+
+class Length(Tagger):
+    """Characters, bytes, words, lines and tokens.
+
+    unit       `paragraph` gives a span for each line that is not blank, with its newline
+    words      how to split them; `script` is at white space, but also cuts up Chinese, Japanese, Thai and the like
+    """
+
+    unit: Literal["document", "paragraph"] = "document"
+    words: Split = "script"
+
+    def attributes(self) -> list[str]:
+        return ["characters", "bytes", "words", *["lines"] * (self.unit == "document")]
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        if self.unit == "document":
+            return self._measure(batch.text, batch.words) | {"lines": np.diff(batch.lines.offsets)}
+        lines = lines_with_newlines(batch)
+        lines = lines.where(stripped(lines.text).lengths > 0)
+        spans, found = spans_of(batch, lines), self._measure(lines.text, split_words(lines.text))
+        return {name: spans._replace(scores=counts) for name, counts in found.items()}
+
+    def _measure(self, text: Strings, words: Words) -> dict[str, Array]:
+        word_counts = np.diff(split_further(text, words, self.words).offsets)
+        return {"characters": character_counts(text), "bytes": text.lengths, "words": word_counts}

@@ -1,0 +1,108 @@
+"""C4's cleaning of lines (Raffel et al., 2020), and the measures that FineWeb (Penedo et al., 2024) takes after it."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from dolmakit import Batch, Tagger
+from dolmakit.kernels.editing import replace_spans
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.passages import Passages, share
+from dolmakit.kernels.phrases import count_phrase, ends_with, ends_with_phrase
+from dolmakit.kernels.repeats import find_copies
+from dolmakit.kernels.segments import split_words
+from dolmakit.kernels.sentence_counts import TERMINALS, count_sentences
+from dolmakit.kernels.strings import Strings, offsets_of, repeated
+from dolmakit.kernels.unicode import character_counts, stripped, to_characters
+from dolmakit.kernels.word_breaks import split_further
+from dolmakit.options import Count
+
+from .spans import all_but, matches, spans_of, words_at
+
+CITATION = re.compile(rb"\[(?:\d*|edit|citation needed)]")
+POLICIES = ("terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies")
+
+
+class C4Lines(Tagger):
+    """C4's line rules: the lines and citation marks to remove, and what is left without them.
+
+    needs_ending     whether a line must end in a period, a question or exclamation mark, or a quote
+    min_words        the fewest words that a line may have
+    max_word_length  the longest word that a line may hold
+    """
+
+    needs_ending: bool = True
+    min_words: Count = 3
+    max_word_length: Count = 1000
+
+    def attributes(self) -> list[str]:
+        return ["removed", "citations", "sentence_count", "has_lorem_ipsum", "has_curly_brace"]
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        return self.clean(batch)[0]
+
+    def clean(self, batch: Batch) -> tuple[dict[str, Any], Passages]:
+        """The attributes, and the lines that stay as they will read."""
+        lines = Passages.of(batch.text, batch.lines)
+        first_words = lines.word_offsets(batch.words)
+        lines = lines._replace(text=stripped(lines.text))
+        worded = (np.diff(first_words) >= self.min_words) & ~self._has_long_word(batch, first_words)
+        cited_line, citations = matches(CITATION, lines, worded & (count_phrase(lines.text, "[") > 0))
+        text = _without(lines.text.blanked(~worded), cited_line, citations.text)
+        if self.needs_ending:
+            text = text.blanked(~ends_with(text, ".?!\"'") | ends_with_phrase(text, "..."))
+        # The order matters: a line that has gone cannot condemn its document.
+        lorem_ipsum = count_phrase(text, "lorem ipsum")
+        text = text.blanked(count_phrase(text, "javascript") > 0)
+        braces = count_phrase(text, "{")
+        text = text.blanked(np.any([count_phrase(text, phrase) for phrase in POLICIES], axis=0))
+        keep = text.lengths > 0
+        kept = lines._replace(text=text).where(keep)
+        return {
+            "removed": all_but(batch, lines, keep),
+            "citations": spans_of(batch, citations.where(keep[cited_line])),
+            "sentence_count": kept.sum(count_sentences(kept.text)),
+            "has_lorem_ipsum": lines.sum(lorem_ipsum) > 0,
+            "has_curly_brace": lines.sum(braces) > 0,
+        }, kept
+
+    def _has_long_word(self, batch: Batch, first_words: Array) -> Array:
+        edges = batch.words.edges
+        suspects = np.flatnonzero(edges[:, 1] - edges[:, 0] > self.max_word_length)
+        long = suspects[character_counts(words_at(batch.text, edges[suspects])) > self.max_word_length]
+        return np.diff(np.searchsorted(long, first_words)) > 0
+
+
+class FineWeb(C4Lines):
+    """FineWeb's line cleaning, and its measures of the lines that are left.
+
+    needs_ending, min_words, max_word_length  as for `c4_lines`
+    short_line  the most characters that a short line has
+    """
+
+    needs_ending: bool = False
+    short_line: Count = 30
+
+    def attributes(self) -> list[str]:
+        return [*super().attributes(), "punctuated_lines", "short_lines", "duplicate_characters", "newlines_per_word"]
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        found, lines = self.clean(batch)
+        lengths = character_counts(lines.text)
+        words = split_further(lines.text, split_words(lines.text), "punctuation")
+        _, copies = find_copies(lines.text, lines.offsets)
+        return found | {
+            "punctuated_lines": lines.share(ends_with(lines.text, TERMINALS)),
+            "short_lines": lines.share(lengths <= self.short_line),
+            "duplicate_characters": share(lines.sum(lengths * copies), lines.sum(lengths)),
+            "newlines_per_word": share(np.maximum(lines.counts - 1, 0), np.diff(words.offsets[lines.offsets])),
+        }
+
+
+def _without(text: Strings, rows: Array, parts: Strings) -> Strings:
+    """The strings, less some parts of them."""
+    if not len(rows):
+        return text
+    offsets = offsets_of(np.bincount(rows, minlength=text.size))
+    return replace_spans(text, rows, *to_characters(text, offsets, parts.starts, parts.ends), repeated(b"", len(rows)))

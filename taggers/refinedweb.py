@@ -1,0 +1,59 @@
+"""The line corrections of RefinedWeb (Penedo et al., 2023), as DCLM and Dolma 3 apply them."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from dolmakit import Batch, Tagger
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.passages import Passages, share
+from dolmakit.kernels.phrases import count_class, count_phrase
+from dolmakit.kernels.segments import split_words
+from dolmakit.kernels.strings import Strings
+from dolmakit.kernels.unicode import DIGIT, UPPER, stripped
+from dolmakit.kernels.word_breaks import split_further
+
+from .spans import all_but, matches, spans_of
+
+COUNTED = "likes shares comments retweets reposts quotes bookmarks upvotes downvotes downloads views followers"
+COUNTER = re.compile(rf"\W*\d[\d,.]*[kmb]?\s+(?:{COUNTED.replace(' ', '|')})\W*", re.IGNORECASE)
+PHRASES = ("Sign-in", "items in cart", "Read more...")
+PHRASE = re.compile(rb"^Sign-in|items in cart|Read more\.\.\.$")
+
+
+class RefinedWeb(Tagger):
+    """RefinedWeb's line rules: shouted, numeric and one-word lines, counters and stock phrases to remove."""
+
+    def attributes(self) -> list[str]:
+        return ["removed", "phrases", "fraction_of_words_removed"]
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        lines = Passages.of(batch.text, batch.lines)
+        word_counts = np.diff(lines.word_offsets(split_further(batch.text, batch.words, "unicode")))
+        trimmed = lines._replace(text=stripped(lines.text))
+        text, lengths = trimmed.text, trimmed.text.lengths
+        keep = (word_counts >= 2) & (2 * count_class(text, UPPER) <= lengths)  # a line of digits is one word
+        keep[_counters(text.blanked(word_counts != 2))] = False
+
+        candidates = keep & np.any([count_phrase(text, phrase) for phrase in PHRASES], axis=0)
+        phrase_line, phrases = matches(PHRASE, trimmed, candidates)
+        phrase_words = np.diff(split_further(phrases.text, split_words(phrases.text), "unicode").offsets)
+        words_left = word_counts - np.bincount(phrase_line, phrase_words, len(keep)).astype(np.int64)
+        keep &= words_left > 0
+
+        # After a line that stays, one blank line may stay too.
+        standing = np.flatnonzero(keep | (lengths == 0))
+        same_document = np.diff(np.searchsorted(lines.offsets, standing, "right")) == 0
+        keep[standing[1:][keep[standing[:-1]] & same_document]] = True
+        return {
+            "removed": all_but(batch, lines, keep),
+            "phrases": spans_of(batch, phrases.where(keep[phrase_line])),
+            "fraction_of_words_removed": share(lines.sum(word_counts - words_left * keep), lines.sum(word_counts)),
+        }
+
+
+def _counters(lines: Strings) -> Array:
+    """The numbers of the lines that only say something like "1.2k likes"."""
+    numbered = np.flatnonzero(count_class(lines, DIGIT))
+    return numbered[np.array([bool(COUNTER.fullmatch(line)) for line in lines.take(numbered).decoded()], np.bool_)]

@@ -1,0 +1,27 @@
+"""A number to sample by."""
+
+from typing import Any
+
+import numpy as np
+
+from dolmakit import Batch, Tagger
+from dolmakit.kernels.hashing import fractions, hash_strings, hash_text, rehash
+
+STEPS = 1_000_000  # six decimals keep attribute files small
+
+
+class Random(Tagger):
+    """A number in [0, 1) that depends only on the recipe's seed and on the document's id and text.
+
+    salt  taggers with different salts give independent numbers
+    """
+
+    seeded = True
+    salt: str = ""
+
+    def attributes(self) -> list[str]:
+        return ["value"]
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        hashes = rehash(hash_strings(batch.text, hash_strings(batch.ids)), hash_text(f"random {self.seed} {self.salt}"))
+        return {"value": np.floor(fractions(hashes) * STEPS) / STEPS}

@@ -1,0 +1,88 @@
+"""Personal details and secrets. A kernel finds where they may be, and a finder for each kind looks closely there."""
+
+from array import array
+from collections.abc import Callable, Iterator
+from functools import cache
+from importlib import import_module
+
+import numpy as np
+
+from dolmakit import Batch, Spans, Tagger
+from dolmakit.kernels import pii
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.strings import offsets_of
+
+# Given a whole text and a region of it, the matches there, in order. All offsets are in code points.
+Finder = Callable[[str, int, int], Iterator[tuple[int, int]]]
+
+# A span inside one of an earlier attribute is left out: the digits of an IBAN are no phone number.
+_FINDERS = {
+    "private_key": {pii.PRIVATE_KEY: "pii_secrets:private_keys"},
+    "email": {pii.EMAIL: "pii_emails:emails"},
+    "api_key": {pii.API_KEY: "pii_secrets:api_keys"},
+    "iban": {pii.IBAN: "pii_accounts:ibans"},
+    "card": {pii.CARD: "pii_accounts:cards"},
+    "ip": {pii.IPV6: "pii_addresses:ipv6", pii.IPV4: "pii_addresses:ipv4"},
+    "phone": {pii.PHONE: "pii_phones:phones"},
+}
+
+
+class Pii(Tagger):
+    """Spans of email addresses, phone numbers, IP addresses, card numbers, IBANs, API keys and private keys."""
+
+    def attributes(self) -> list[str]:
+        return list(_FINDERS)
+
+    def tag_batch(self, batch: Batch) -> dict[str, Spans]:
+        search = _Search(batch)
+        taken = np.empty((0, 2), np.int64)
+        results = {}
+        for name, finders in _FINDERS.items():
+            found = np.concatenate([search.run(kind, finder) for kind, finder in finders.items()])
+            found, taken = _uncovered(found, taken)
+            results[name] = search.spans(found)
+        return results
+
+
+class _Search:
+    """Holds ranges as rows of (start, end), counted through the whole batch so that they sort as one list."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self.regions = pii.find_regions(batch.text)
+        self.bases = offsets_of(batch.lengths)
+        data, starts, ends = batch.text.data.data, batch.text.starts.tolist(), batch.text.ends.tolist()
+        self.text = cache(lambda row: str(data[starts[row] : ends[row]], "utf-8"))
+
+    def run(self, kind: int, finder: str) -> Array:
+        found = array("q")
+        if count := self.regions.counts[kind]:
+            rows, starts, ends = (column[kind, :count] for column in self.regions[1:])
+            spans = self.batch.spans(offsets_of(np.bincount(rows, minlength=len(self.batch))), starts, ends)
+            find, bases = _load(finder), self.bases.tolist()
+            for row, start, end in zip(rows.data, spans.starts.data, spans.ends.data, strict=True):
+                for first, last in find(self.text(row), start, end):
+                    found.extend((bases[row] + first, bases[row] + last))
+        return np.frombuffer(found, np.int64).reshape(-1, 2)
+
+    def spans(self, found: Array) -> Spans:
+        rows = np.searchsorted(self.bases, found[:, 0], "right") - 1
+        return Spans.from_rows(len(self.batch), rows, found[:, 0] - self.bases[rows], found[:, 1] - self.bases[rows])
+
+
+@cache
+def _load(finder: str) -> Finder:
+    """Patterns take milliseconds to compile, so a finder loads only when a text calls for it."""
+    module, _, name = finder.partition(":")
+    return getattr(import_module(f".{module}", __package__), name)
+
+
+def _uncovered(found: Array, taken: Array) -> tuple[Array, Array]:
+    """The ranges that lie inside no other, in order; and those together with the ones already taken."""
+    if not len(found):
+        return found, taken
+    ranges = np.concatenate([taken, found])
+    order = np.lexsort((-ranges[:, 1], ranges[:, 0]))
+    ranges = ranges[order]
+    outer = np.diff(np.maximum.accumulate(ranges[:, 1]), prepend=-1) > 0
+    return ranges[outer & (order >= len(taken))], ranges[outer]

@@ -4,6 +4,7 @@
 BUILT_IN = {
     # Classifiers
     "language": "language:Language",
+    "fasttext": "fasttext:FastText",
     # Quality
     "gopher": "gopher:Gopher",
     "c4": "c4:C4",

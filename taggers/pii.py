@@ -56,8 +56,8 @@ class _Search:
 
     def run(self, kind: int, finder: str) -> Array:
         found = array("q")
-        if count := self.regions.counts[kind]:
-            rows, starts, ends = (column[kind, :count] for column in self.regions[1:])
+        if self.regions.counts[kind]:
+            rows, starts, ends = self.regions.of(kind)
             spans = self.batch.spans(offsets_of(np.bincount(rows, minlength=len(self.batch))), starts, ends)
             find, bases = _load(finder), self.bases.tolist()
             for row, start, end in zip(rows.data, spans.starts.data, spans.ends.data, strict=True):

@@ -4,12 +4,12 @@ import ipaddress
 import re
 from collections.abc import Iterator
 
-_OCTET = r"(?:25[0-5]|2[0-4][0-9]|[01]?[0-9]?[0-9])"
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|(?!000)[01]?[0-9]?[0-9])"
 _IPV4 = re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![0-9A-Za-z]|\.[0-9])")
 _NOBODY = ("0.", "127.", "255.")  # unspecified, loopback and netmasks
 _NUMBERED = re.compile(
     r"(?:(?:version|release|build|firmware|section|chapter|clause|table|figure|paragraph|§|\b(?:v|ver|rev|ec|fig))s?"
-    r"[\s.:=(\"']{0,4}|[=<>~]=|[a-z]-|(?<![/.\w])[a-z]+/)$"
+    r"[\s_.:=(\"']{0,6}|rfc ?[0-9]+,? |specification,? |[=<>~]=|[a-z]-|(?<![/.\w])[a-z]+/)$"
 )
 _HEADING = re.compile(r"(?:[0-9]{1,2}\.){3}[0-9]{1,2}\.? +[A-Z][a-z]")
 
@@ -25,10 +25,10 @@ _LONGEST_IPV6 = 46
 def ipv4(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     for match in _IPV4.finditer(text, start, end + 2):
         first = match.start()
-        before = text[max(first - 16, 0) : first].lower()
+        before = text[max(first - 20, 0) : first].lower()
         if match[0].startswith(_NOBODY) or _NUMBERED.search(before):
             continue
-        if before[-1:] in "\n" and _HEADING.match(text, first):
+        if before.rstrip(" ")[-1:] in "\n" and _HEADING.match(text, first):
             continue
         yield match.span()
 

@@ -3,73 +3,86 @@
 import re
 from collections.abc import Iterator
 
-from dolmakit.kernels.pii import SEPARATORS
+from dolmakit.kernels.pii_numbers import CONTEXT, CUE_STEMS, CUE_WORDS, SEPARATORS
 
 _TO_ASCII = {ord(wide): plain for plain, forms in SEPARATORS.items() for wide in forms} | {0xFF0B: "+"}
 _TO_ASCII |= {zero + digit: str(digit) for zero in (0x660, 0x6F0, 0xFF10) for digit in range(10)}
-_CONTEXT = 40
 
 _GAP = r"(?: ?[-./] ?| )"
-_GROUPS = rf"(?:(?:{_GAP}|{_GAP}?\(\d{{1,5}}\){_GAP}?)\d{{1,12}}+)"
+_AREA = rf"\( ?\+?\d{{1,5}} ?\){_GAP}?"
+_GROUPS = rf"(?:(?:{_GAP}|{_GAP}?{_AREA})\d{{1,12}}+){{0,7}}"
 _NUMBER = re.compile(
-    r"(?=[\d(+])(?<!\d)(?:"
-    rf"(?P<international>(?:\(\+\d{{1,4}}\){_GAP}?|\+ ?\(\d{{1,4}}\){_GAP}?|\+ ?(?=[1-9]))\d{{1,15}}+{_GROUPS}{{0,7}})"
-    rf"|(?<!\d[-.])(?P<american>(?:1[-. ]?)?(?:\(\d{{3}}\){_GAP}?|\d{{3}}{_GAP})\d{{3}}{_GAP}\d{{4}})(?!\d|[-.]\d)"
+    r"(?=[\d(+])(?:"
+    rf"(?P<international>(?:\(\+\d{{1,4}}\){_GAP}?|(?<!\d)\+ ?(?:\(\d{{1,4}}\){_GAP}?|(?=[1-9])))\d{{1,15}}+{_GROUPS})"
+    rf"|(?<!\d)(?<!\d[-.])(?:(?P<american>(?:1[-. ]?)?"
+    rf"(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP}?|\d{{3}}(?: ?[-/] ?| )\d{{3}}{_GAP}|\d{{3}}\.\d{{3}}[-.])"
+    r"\d{4})(?!\d|[-.]\d\d)"
     r"|(?P<spelt>(?:1-)?8(?:00|33|44|55|66|77|88)-(?=[\dA-Z-]{7})[\dA-Z]{1,7}(?:-[\dA-Z]{1,6}){0,2}(?<=[A-Z]))(?!\w)"
-    rf"|(?<![A-Za-z_])(?<!\d[-.,:/ ])(?P<other>(?:\(\d{{2,5}}\){_GAP}?)?\d{{1,15}}+{_GROUPS}{{0,6}})"
-    r")",
+    rf"|(?<!\d[:/ ])(?P<other>(?:{_AREA})?\d{{1,15}}+{_GROUPS})(?!\d)))",
     re.ASCII,
 )
 _DIGITS = re.compile(r"(?:\(0\) ?)?(\d+)", re.ASCII)
-_NATIONAL = re.compile(r"\(?0[1-9]\d{0,3}\)?[-./ ]|00[1-9]\d{0,2}[ -]|(?:8 ?)?\((?!19\d\d|20\d\d)\d{2,4}\)")
-_NOT_A_PHONE = re.compile(
-    r"\d\d?([-./])\d\d?\1(?:19|20)\d\d(?!\d)|(?:19|20)\d\d([-./])[01]?\d\2[0-3]?\d(?!\d)"  # dates
-    r"|(?:19|20)\d\d ?- ?(?:19|20)\d\d$|\d{5}-\d{4}$|\d+\.\d+$"  # years, a ZIP code, a fraction
-)
-_CUE = re.compile(
-    r"(?:phone|t[eé]l[eé]f|mobil|whatsapp|hotline|телефон|电话|手机|電話|携帯|전화"
-    r"|\b(?:t[eé]l|ph|fax|call|cell|dial|text|sms|contact|тел)(?![a-z]))"
-    r"(?:[a-z_]{0,8}|(?: (?:us|me|at|on|number|no|is)){0,3})\W{0,5}$"
-)
+_NO_PUNCTUATION = str.maketrans("", "", " -./()+")
 # Digits in a whole number, where a country's plan fixes them. What follows after a space is something else.
 _LENGTHS = {"1": 11, "7": 11, "31": 11, "33": 11, "34": 11, "41": 11, "44": 12, "48": 11, "61": 11, "91": 12}
+
+_NATIONAL = re.compile(
+    r"(?:\(0[1-9]\d{0,4}\)|(?=.{10})0[1-9]\d{0,3}[-./ ]|(?=.{13})00[1-9]\d{0,2}[ -]).*"  # a trunk or exit code
+    r"|(?=.{12})(?:8 ?)?\( ?(?!19\d\d|20\d\d)\d{2,4} ?\).*"  # an area code in brackets
+    r"|0[1-9]\d{8}|0(?:7\d|[89]0)\d{8}"  # a trunk code, without gaps
+    r"|1[3-9]\d([ -])\d{4}\1\d{4}|1[38]00 \d{3} \d{3}|[6-9]\d{4} \d{5}"  # China, Australia, India
+    r"|[2-9]\d\d \d\d \d{3}|[2-9]\d{1,2}(?: \d{3})?(?: \d\d){2,3}(?<=.{11})|[69]\d\d \d{3} (?!000)\d{3}"  # Europe
+)
+_NOT_A_PHONE = re.compile(
+    r"\d\d?([-./]) ?\d\d?\1 ?(?:19|20)\d\d(?!\d)|(?:19|20)\d\d([-./])[01]?\d\2[0-3]?\d(?!\d)|\d\d/(?:19|20)\d\d ?-"
+    r"|(?:19|20)\d\d ?- ?(?:19|20)\d\d$|\d\d?\.\d\d ?- ?\d\d?\.\d\d$|\d{5}-\d{4}$"  # years, hours, a ZIP code
+)
+
+# The word before a number, matched in the reversed text.
+_WORD = re.compile(r"[\W_]{0,9}+([^\W\d_]+)")
+_FILLER = re.compile(r"us|me|at|on|is|to|no|nr|n|number|num|numero|número|nummer|free|au|al|unter|now|today|or")
+_CUE = re.compile(f"{CUE_STEMS}|^(?:{CUE_WORDS})$")
+_OTHER_NUMBER = re.compile(r"i?va|vat|isbn|issn|upc|ean|sku|id|abn|rcs|siren|siret|ndc|item|part|order|code|model|doi")
 
 
 def phones(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
     base = 0
-    if not text[max(start - 2, 0) : end].isascii():
-        base = max(start - _CONTEXT, 0)
-        text, start, end = text[base : end + _CONTEXT].translate(_TO_ASCII), start - base, end - base
-    at = max(start - 3, 0)
-    while at < end and (match := _NUMBER.search(text, at, end + 12)) and match.start() < end:
+    if not text[max(start - 1, 0) : end].isascii():
+        base = max(start - CONTEXT, 0)
+        text, start, end = text[base : end + CONTEXT].translate(_TO_ASCII), start - base, end - base
+    at, previous = max(start - 3, 0), -CONTEXT
+    while end - at >= 3 and (match := _NUMBER.search(text, at, end + 12)) and match.start() < end:
         first, at = match.span()
-        if last := _end_of_phone(text, match):
-            at = last
+        if match.lastgroup == "other":
+            last = at if _is_phone(text, first, at, first - previous <= 4) else 0
+        elif match.lastgroup == "international":
+            last = _end_of_international(text, first, at)
+        else:
+            last = at if not match[0].replace(" ", "").isdigit() or _stands_alone(text, first, at) else 0
+        if last:
+            at = previous = last
             yield base + first, base + last
-        elif match.lastgroup != "american":
+        elif not match[0].isdigit():  # one may start further on, as after a postcode
             at = first + 1
 
 
-def _end_of_phone(text: str, match: re.Match[str]) -> int | None:
-    first, last = match.span()
-    number = match[0]
-    if match.lastgroup == "spelt":
-        return last
-    if match.lastgroup == "international":
-        return _end_of_international(text, match)
-    if match.lastgroup == "american":
-        return last if not number.replace(" ", "").isdigit() or _stands_alone(text, first, last) else None
-    digits = sum(map(str.isdigit, number))
-    if not 7 <= digits <= 15 or _NOT_A_PHONE.match(number):
-        return None
-    if digits >= 9 and _NATIONAL.match(number) and digits <= (14 if number.startswith("00") else 12):
-        return last if _stands_alone(text, first, last) else None
-    return last if _follows_cue(text, first) else None
+def _is_phone(text: str, first: int, last: int, in_list: bool) -> bool:
+    number = text[first:last]
+    if not 7 <= len(number.translate(_NO_PUNCTUATION)) <= 15 or _NOT_A_PHONE.match(number):
+        return False
+    word = _word_before(text, first)
+    if in_list or _CUE.search(word):
+        return True
+    if not _NATIONAL.fullmatch(number) or _OTHER_NUMBER.fullmatch(word) or not _stands_alone(text, first, last):
+        return False
+    before, after = text[first - 1 : first], text[last : last + 1]
+    if number.isdigit():  # and so perhaps part of a name or URL
+        return not (re.match(r"[-/=#_.A-Za-z]", before) or re.match(r"[-/_A-Za-z]", after))
+    return number[0] == "(" or not re.match(r"[-/_.A-Z]", before)
 
 
-def _end_of_international(text: str, match: re.Match[str]) -> int | None:
-    first = match.start()
-    groups = list(_DIGITS.finditer(text, *match.span()))
+def _end_of_international(text: str, first: int, end: int) -> int:
+    groups = list(_DIGITS.finditer(text, first, end))
     code = groups[0][1]
     full = _LENGTHS.get(code[:1]) or _LENGTHS.get(code[:2], 15)
     digits, last = 0, first
@@ -77,15 +90,24 @@ def _end_of_international(text: str, match: re.Match[str]) -> int | None:
         if digits + len(group[1]) > 15 or (digits >= full and text[last] in " /"):
             break
         digits, last = digits + len(group[1]), group.end()
-    if digits < (11 if code[0] in "17" or len(groups) == 1 else 9) or re.fullmatch(r"\+\d+\.\d+", match[0]):
-        return None
-    return last
+    doubtful = len(groups) == 1 or (len(groups) == 2 and text[groups[0].end()] == ".")  # +2147483647, +40.7127753
+    if digits >= (11 if doubtful or code[0] in "17" else 9) or (digits >= 7 and _CUE.search(_word_before(text, first))):
+        return last
+    return 0
 
 
 def _stands_alone(text: str, first: int, last: int) -> bool:
-    """Whether it is no part of a row of numbers."""
-    return not (text[max(first - 2, 0) : first].strip(" ").isdigit() or text[last : last + 2].strip(" ").isdigit())
+    """Whether it is no part of a row of numbers. A postcode may come before it, and a second phone number after."""
+    before = text[max(first - 9, 0) : first]
+    in_row = re.search(r"(?<![-/:\d])\d+ $", before) and not re.search(r"(?:\b\d{5}|\d{3} \d{4}) $", before)
+    return not (in_row or re.match(r" \d(?!\d\d \d{3} \d{4}|\d?[:ap])", text[last : last + 14]))
 
 
-def _follows_cue(text: str, first: int) -> bool:
-    return bool(_CUE.search(text[max(first - _CONTEXT, 0) : first].lower()))
+def _word_before(text: str, at: int) -> str:
+    """The last word before a position that says something, in lower case; "" if a number or a long gap comes first."""
+    backwards, at = text[max(at - CONTEXT, 0) : at].lower()[::-1], 0
+    while match := _WORD.match(backwards, at):
+        word, at = match[1][::-1], match.end()
+        if not _FILLER.fullmatch(word):
+            return word
+    return ""

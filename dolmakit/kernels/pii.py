@@ -5,37 +5,27 @@ from typing import NamedTuple
 import numpy as np
 
 from dolmakit.kernels.native import Array, inline, kernel, subroutine
+from dolmakit.kernels.pii_numbers import MAYBE_CARD, MAYBE_IPV4, MAYBE_PHONE, number_starts, read_number
 from dolmakit.kernels.primitives import (
     equal_mask,
     load8,
     low_bits,
     popcount,
     range_mask,
-    signed,
     trailing_zeros,
     without_lowest,
 )
 from dolmakit.kernels.strings import Strings
-from dolmakit.kernels.unicode import DIGIT, classes_of, decode
+from dolmakit.kernels.unicode import decode
 
 PRIVATE_KEY, API_KEY, EMAIL, IBAN, CARD, IPV6, IPV4, PHONE = range(8)
 KINDS = 8
-SHORTEST_KEY = 20
-# What may stand between the digits of one number: ASCII punctuation, and its typographic and full-width forms.
-SEPARATORS = {
-    " ": "\xa0\u2009\u202f\u3000",
-    "-": "\u2010\u2011\u2012\u2013\u2014\u2015\u2212\u30fc\uff0d",
-    ".": "\xb7\u2022\uff0e",
-    "(": "\uff08",
-    ")": "\uff09",
-    "/": "",
-}
 
-_WIDE_SEPARATORS = tuple(map(ord, "".join(SEPARATORS.values())))
-_ASCII_SEPARATORS = sum(1 << ord(character) for character in SEPARATORS)
-_AT, _PERCENT, _DOT, _DASH, _COLON, _SLASH, _PLUS, _UNDERSCORE = b"@%.-:/+_"
-_PLAIN_PREFIXES = tuple(int.from_bytes(prefix, "little") for prefix in (b"AKI", b"ASI", b"hf_", b"npm", b"sk_"))
+_AT, _PERCENT, _DASH, _COLON, _PLUS, _UNDERSCORE = b"@%-:+_"
+# How those keys start whose characters may well not look random.
+_PLAIN_PREFIXES = tuple(int.from_bytes(prefix, "little") for prefix in b"AKI ASI AIz glp hf_ sk_ sk- xox".split())
 _BEGIN = int.from_bytes(b"BEGIN ", "little")
+_SHORTEST_KEY = 20
 _STRIDE = 48  # masks cover 64 bytes; the other 16 are for looking ahead
 _NEAR = 16  # regions closer than this are joined, which bounds their number
 
@@ -44,25 +34,25 @@ class Regions(NamedTuple):
     """For each kind, `counts[kind]` byte ranges of the text's data, in order and apart."""
 
     counts: Array
-    rows: Array  # all [kind, region]
-    starts: Array
-    ends: Array
+    places: Array  # [region, kind, (document, start, end)], so that only the first pages are ever touched
+
+    def of(self, kind: int) -> Array:
+        return self.places[: self.counts[kind], kind].T.copy()
 
 
 def find_regions(text: Strings) -> Regions:
-    places = np.empty((3, KINDS, text.total // _NEAR + text.size), np.int64)
-    regions = Regions(np.zeros(KINDS, np.int64), *places)
+    regions = Regions(np.zeros(KINDS, np.int64), np.empty((text.total // _NEAR + text.size, KINDS, 3), np.int32))
     _find_regions(text, regions)
     return regions
 
 
 @subroutine
 def _add(regions: Regions, kind: int, row: int, start: int, end: int) -> None:
-    last = regions.counts[kind] - 1
-    if last < 0 or regions.rows[kind, last] != row or start > regions.ends[kind, last] + _NEAR:
+    places, last = regions.places, regions.counts[kind] - 1
+    if last < 0 or places[last, kind, 0] != row or start > places[last, kind, 2] + _NEAR:
         last += 1
-        regions.rows[kind, last], regions.starts[kind, last], regions.counts[kind] = row, start, last + 1
-    regions.ends[kind, last] = end
+        places[last, kind, 0], places[last, kind, 1], regions.counts[kind] = row, start, last + 1
+    places[last, kind, 2] = end
 
 
 @inline
@@ -79,50 +69,21 @@ def _key_characters(data: Array, at: int) -> int:
 
 @inline
 def _at_signs(data: Array, at: int) -> int:
-    """Where "@" stands, or a way to spell it: "%40", full-width, "[at]", "(at)" or " at "."""
+    """Where "@" stands, or a way to spell it: "%40", full-width, "[at]" or "(at)"; or " dot ", which follows " at "."""
     signs = equal_mask(data, at, _AT)
     signs |= equal_mask(data, at, _PERCENT) & equal_mask(data, at, 52) >> 1 & equal_mask(data, at, 48) >> 2
     signs |= equal_mask(data, at, 0xEF) & equal_mask(data, at, 0xBC) >> 1 & equal_mask(data, at, 0xA0) >> 2
+    spaces = equal_mask(data, at, 32)
+    dot = _either_case(data, at, 100) & _either_case(data, at, 111) >> 1 & _either_case(data, at, 116) >> 2
+    signs |= spaces & dot >> 1 & spaces >> 4
     opening = equal_mask(data, at, 40) | _either_case(data, at, 123)
     closing = equal_mask(data, at, 41) | _either_case(data, at, 125)
-    return signs | opening & _either_case(data, at, 97) >> 1 & closing >> 3
-
-
-@inline
-def _other_digits(data: Array, at: int) -> int:
-    """Where full-width, Arabic and Persian digits start."""
-    wide = equal_mask(data, at, 0xEF) & range_mask(data, at, 0x90, 0x99) >> 2
-    arabic = equal_mask(data, at, 0xD9) & range_mask(data, at, 0xA0, 0xA9) >> 1
-    return wide | arabic | equal_mask(data, at, 0xDB) & range_mask(data, at, 0xB0, 0xB9) >> 1
+    return signs | opening & _either_case(data, at, 97) >> 1 & _either_case(data, at, 116) >> 2 & closing >> 3
 
 
 @subroutine
-def _add_number(data: Array, start: int, end: int, regions: Regions, row: int) -> int:
-    """Follow groups of digits for as long as they could be one number, and give the position after them."""
-    at = last = start
-    digits = dots = gap = 0
-    while at < end and gap <= 3:
-        code, after = decode(data, at)
-        if classes_of(code) & DIGIT:
-            dots += gap == 1 and data[last] == _DOT
-            digits, gap, last = digits + 1, 0, after
-        elif _ASCII_SEPARATORS >> code & 1 if code < 63 else code > 127 and code in _WIDE_SEPARATORS:
-            gap += 1
-        else:
-            break
-        at = after
-    if dots >= 3:
-        _add(regions, IPV4, row, start, last)
-    if digits >= 13:
-        _add(regions, CARD, row, start, last)
-    if digits >= 7 or (digits >= 4 and data[last] == _DASH and 65 <= data[last + 1] <= 90):  # or spelt in letters
-        _add(regions, PHONE, row, start, last)
-    return max(at, start + 1)
-
-
-@subroutine
-def _add_key(data: Array, start: int, end: int, regions: Regions, row: int) -> int:
-    """Follow a long run of key characters. It counts if they change class often, as those of words do not."""
+def _read_key(data: Array, start: int, end: int) -> tuple[int, bool]:
+    """The end of a run of key characters, and whether they change class as often as random ones, unlike words."""
     at = start
     random = (load8(data, start) & 0xFFFFFF) in _PLAIN_PREFIXES
     while at < end:
@@ -130,13 +91,11 @@ def _add_key(data: Array, start: int, end: int, regions: Regions, row: int) -> i
         lower, upper = range_mask(data, at, 97, 122), range_mask(data, at, 65, 90)
         digits = range_mask(data, at, 48, 57)
         changes = lower & upper >> 1 | (lower | upper) & digits >> 1 | digits & (lower | upper) >> 1
-        random |= 6 * popcount(changes & low_bits(max(length - 1, 0))) >= max(length, SHORTEST_KEY)
+        random |= 6 * popcount(changes & low_bits(max(length - 1, 0))) >= max(length, _SHORTEST_KEY)
         at += length
         if length < 64:
             break
-    if random and at - start >= SHORTEST_KEY:
-        _add(regions, API_KEY, row, start, at)
-    return at
+    return at, random and at - start >= _SHORTEST_KEY
 
 
 @kernel
@@ -144,17 +103,24 @@ def _find_regions(text: Strings, regions: Regions) -> None:
     data = text.data
     for row in range(len(text.starts)):
         end = text.ends[row]
-        number_end = key_end = 0
+        number_end = key_end = phone_end = -_NEAR
         for at in range(text.starts[row], end, _STRIDE):
             within = low_bits(min(end - at, _STRIDE))
             digits = range_mask(data, at, 48, 57)
             letters = range_mask(data, at, 65, 90) | range_mask(data, at, 97, 122)
 
-            numbers = (digits & ~(digits << 1) | _other_digits(data, at)) & within
+            numbers = number_starts(data, at) & within
             while numbers:
                 start = at + trailing_zeros(numbers)
                 if start >= number_end:
-                    number_end = _add_number(data, start, end, regions, row)
+                    number_end, maybe = read_number(data, start, end, start - phone_end <= 4)
+                    if maybe & MAYBE_PHONE:
+                        _add(regions, PHONE, row, start, number_end)
+                        phone_end = number_end
+                    if maybe & MAYBE_CARD:
+                        _add(regions, CARD, row, start, number_end)
+                    if maybe & MAYBE_IPV4:
+                        _add(regions, IPV4, row, start, number_end)
                 numbers = without_lowest(numbers)
 
             runs = _key_characters(data, at)
@@ -164,18 +130,21 @@ def _find_regions(text: Strings, regions: Regions) -> None:
             while runs:
                 start = at + trailing_zeros(runs)
                 if start >= key_end:
-                    key_end = _add_key(data, start, end, regions, row)
+                    key_end, random = _read_key(data, start, end)
+                    if random:
+                        _add(regions, API_KEY, row, start, key_end)
                 runs = without_lowest(runs)
 
-            signs = _at_signs(data, at)
+            indents = range_mask(data, at, 9, 10) | equal_mask(data, at, 32) & ~(letters | digits) << 1
+            signs = _at_signs(data, at) & ~(indents << 1)  # which leaves out decorators and doc comments' tags
             both = letters | digits
             group = both & both >> 1 & both >> 2 & both >> 3
             iban = letters & letters >> 1 & digits >> 2 & digits >> 3
             iban &= (group >> 4 | equal_mask(data, at, 32) >> 4 & group >> 5) & (digits >> 10 | digits >> 11)
             iban &= ~(both << 1) | equal_mask(data, at, 78) << 1  # a word of its own, or joined to "IBAN"
             ipv6 = (range_mask(data, at, 50, 51) | _either_case(data, at, 102)) & group
-            ipv6 &= equal_mask(data, at, _COLON) >> 4 & (both | equal_mask(data, at, _COLON)) >> 5
-            begin = equal_mask(data, at, 66) & equal_mask(data, at, 78) >> 4
+            ipv6 &= ~(both << 1) & equal_mask(data, at, _COLON) >> 4 & (both | equal_mask(data, at, _COLON)) >> 5
+            begin = equal_mask(data, at, 66) & equal_mask(data, at, 78) >> 4 & equal_mask(data, at, 32) >> 5
             marks = (signs | iban | ipv6 | begin) & within
             while marks:
                 bit = trailing_zeros(marks)
@@ -187,6 +156,6 @@ def _find_regions(text: Strings, regions: Regions) -> None:
                     _add(regions, IBAN, row, start, after)
                 if ipv6 >> bit & 1:
                     _add(regions, IPV6, row, start, after)
-                if signed(load8(data, start)) & low_bits(48) == _BEGIN:
+                if load8(data, start) & low_bits(48) == _BEGIN:
                     _add(regions, PRIVATE_KEY, row, start, after)
                 marks = without_lowest(marks)

@@ -1,5 +1,6 @@
 """Any supervised fastText model as a tagger: this is how quality, topic and toxicity are scored."""
 
+import re
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +21,9 @@ Step = Literal["strip", "lowercase", "join_lines", "join_words"]
 STEPS: dict[Step, Callable[[str], str]] = {
     "strip": str.strip,
     "lowercase": str.lower,
-    "join_lines": lambda text: " ".join(text.splitlines()),
-    "join_words": lambda text: " ".join(text.split()),
+    # To fastText, which knows ASCII spaces only, these are " ".join() of text.splitlines() and of text.split().
+    "join_lines": lambda text: re.sub("[\x1c-\x1e\x85\u2028\u2029]", " ", text),
+    "join_words": lambda text: re.sub(r"[^ \t-\r\S]", " ", text),
 }
 
 

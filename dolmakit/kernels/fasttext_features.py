@@ -29,7 +29,7 @@ _END_HASH = -677604519
 _LABEL_HEAD, _LABEL_LAST = int.from_bytes(LABEL_PREFIX[:8], "little"), LABEL_PREFIX[8]
 _ABSENT, _IGNORED = -1, -2
 
-_CACHE_SLOTS, _CACHE_ROWS, _MOST_CACHED = 1 << 18, 1 << 22, 255
+_CACHE_SLOTS, _CACHE_ROWS, _MOST_CACHED = 1 << 19, 1 << 22, 255
 _PENDING = 1 << 12  # rows are listed until there are this many, and then summed
 _AHEAD = 12
 
@@ -88,7 +88,7 @@ def _ngrams(file: ModelFile) -> Ngrams:
         file.require(((buckets >= 0) & (buckets < file.buckets) & (rows < len(rows))).all() and np.diff(buckets).all())
         kept = offsets_of(np.bincount(buckets >> 5, minlength=file.buckets // 32 + 1)) << 32
         np.add.at(kept, buckets >> 5, 1 << (buckets & 31))
-        rows = (rows + file.word_count).astype(np.int32)
+        rows = rows.astype(np.int32)
     reciprocal = ((2**64 - 1) // max(file.buckets, 1) + 1 + 2**63) % 2**64 - 2**63
     return Ngrams(file.minn, file.maxn, file.word_ngrams, file.buckets, reciprocal, file.word_count, kept, rows)
 
@@ -153,25 +153,23 @@ def _word_row(dictionary: Dictionary, data: Array, start: int, end: int, code: i
     return _IGNORED if is_label else _ABSENT
 
 
+@inline
+def _list_bucket(ngrams: Ngrams, bucket: int, pending: Array, filled: int) -> int:
+    """List a bucket unless it was pruned, with no branch on that, since none could be predicted."""
+    pending[np.uint64(filled)] = bucket
+    return filled + (ngrams.kept[np.uint64(bucket >> 5)] >> (bucket & 31) & 1 if len(ngrams.kept) else 1)
+
+
 @subroutine
-def _to_rows(ngrams: Ngrams, pending: Array, first: int, last: int) -> int:
-    """Turn the buckets in pending[first:last] into rows, without those that were pruned, and give their new end."""
-    if not len(ngrams.kept):
-        for index in range(first, last):
-            pending[np.uint64(index)] += ngrams.first_row
-        return last
-    filled = first
-    for index in range(first, last):  # no branch here, since none could be predicted
-        bucket = signed(pending[np.uint64(index)])
-        pending[np.uint64(filled)] = bucket
-        filled += ngrams.kept[np.uint64(bucket >> 5)] >> (bucket & 31) & 1
-    while first < filled:
+def _to_rows(ngrams: Ngrams, pending: Array, first: int, last: int) -> None:
+    """Turn the buckets in pending[first:last] into rows."""
+    while first < last:
         bucket = signed(pending[np.uint64(first)])
-        group = ngrams.kept[np.uint64(bucket >> 5)]
-        rank = (group >> 32) + popcount(group & ((1 << (bucket & 31)) - 1))
-        pending[np.uint64(first)] = ngrams.kept_rows[np.uint64(rank)]
+        if len(ngrams.kept):
+            group = ngrams.kept[np.uint64(bucket >> 5)]
+            bucket = ngrams.kept_rows[np.uint64((group >> 32) + popcount(group & ((1 << (bucket & 31)) - 1)))]
+        pending[np.uint64(first)] = ngrams.first_row + bucket
         first += 1
-    return filled
 
 
 @inline
@@ -203,8 +201,8 @@ def _character_ngrams(
             if size == 1:
                 at = cursor
             if size >= ngrams.minn:
-                pending[np.uint64(filled)] = scale(times(ngrams.reciprocal, state & 0xFFFFFFFF), ngrams.buckets)
-                filled += 1
+                bucket = scale(times(ngrams.reciprocal, state & 0xFFFFFFFF), ngrams.buckets)
+                filled = _list_bucket(ngrams, bucket, pending, filled)
     return at, filled
 
 
@@ -267,7 +265,8 @@ def _embed(
                 at = start - 1 if ngrams.maxn > 0 else end
                 while at < end:
                     at, last = _character_ngrams(ngrams, data, start, end, at, pending, filled)
-                    filled = _to_rows(ngrams, pending, filled, last)
+                    _to_rows(ngrams, pending, filled, last)
+                    filled = last
                     if at < end:
                         add_rows(weights, pending, filled, total)
                         summed, filled, whole = summed + filled, 0, False
@@ -284,13 +283,12 @@ def _embed(
             state = hashes[word]
             for other in range(word + 1, min(word + ngrams.words, coded + 1)):
                 state = plus(times(state, _WORD_NGRAM_PRIME), hashes[other] if other < coded else _END_HASH)
-                pending[filled] = np.uint64(state) % np.uint64(ngrams.buckets)
-                filled += 1
+                filled = _list_bucket(ngrams, signed(np.uint64(state) % np.uint64(ngrams.buckets)), pending, filled)
             if filled >= _PENDING:
-                filled = _to_rows(ngrams, pending, first, filled)
+                _to_rows(ngrams, pending, first, filled)
                 add_rows(weights, pending, filled, total)
                 summed, first, filled = summed + filled, 0, 0
-        filled = _to_rows(ngrams, pending, first, filled)
+        _to_rows(ngrams, pending, first, filled)
         add_rows(weights, pending, filled, total)
         share = np.float32(1 / max(summed + filled, 1))
         for column in range(weights.dim):

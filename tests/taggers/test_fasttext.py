@@ -17,6 +17,7 @@ from dolmakit.kernels.fasttext_file import ModelFile
 from dolmakit.kernels.strings import Strings
 from dolmakit.plugins.configured import configure
 from dolmakit.taggers import fasttext_spans
+from dolmakit.taggers.fasttext import STEPS
 from support import tag, texts
 
 _RANDOM = random.Random(0)
@@ -186,3 +187,17 @@ def test_labels_are_chosen_by_the_whole_documents_score(trained):
         assert first == {"c1": everything["c1"]}
         assert list(second) == ["c0"]
     assert tag("fasttext", [text], model=model, unit="paragraph", labels="c2") == [{"c2": everything["c2"]}]
+
+
+def test_joining_gives_the_words_that_python_would():
+    text = "x".join(map(chr, range(0x3100)))
+    for step, parts in (("join_lines", text.splitlines()), ("join_words", text.split())):
+        assert STEPS[step](text).encode().split() == " ".join(parts).encode().split()
+
+
+@pytest.mark.parametrize("unit", ["document", "paragraph", "sentence"])
+def test_long_runs_of_one_character(trained, unit):
+    documents = ["😀" * 100_000, "a" * 10**6, "." * 10**6, "😀\ufe0f " * 10_000]
+    found = tag("fasttext", [*documents, "\n" * 10**6], model=str(trained("pruned")[0]), unit=unit)
+    assert [[span[:2] for span in row["c0"]] for row in found[:-1]] == [[(0, len(text))] for text in documents]
+    assert found[-1] == {}

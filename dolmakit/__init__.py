@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from dolmakit.data.spans import Spans as Spans
     from dolmakit.errors import DolmakitError as DolmakitError
     from dolmakit.errors import RecipeError as RecipeError
+    from dolmakit.plugins.policy import Group as Group
     from dolmakit.plugins.tagger import Tagger as Tagger
+    from dolmakit.recipe.run import run as run
+    from dolmakit.tokens.reader import Tokens as Tokens
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
@@ -24,7 +27,10 @@ _HOMES = {
     "Spans": "data.spans",
     "DolmakitError": "errors",
     "RecipeError": "errors",
+    "Group": "plugins.policy",
     "Tagger": "plugins.tagger",
+    "run": "recipe.run",
+    "Tokens": "tokens.reader",
 }
 __all__ = list(_HOMES)
 

@@ -1,6 +1,7 @@
 """Turn what a recipe says into typed settings, strictly: dataclass fields and tagger options are checked alike."""
 
 import dataclasses
+import keyword
 import math
 import os
 import re
@@ -71,6 +72,9 @@ Count = Annotated[int, Parse(_quantity), _POSITIVE]
 ByteSize = Annotated[int, Parse(_byte_size), _POSITIVE]
 Positive = Annotated[float, _POSITIVE]
 Share = Annotated[float, Check(lambda value: 0 <= value <= 1, "from 0 to 1")]
+SetName = Annotated[
+    str, Check(lambda value: value.isidentifier() and not keyword.iskeyword(value), "a name that rules can refer to")
+]
 Name = Annotated[
     str,
     Check(lambda value: bool(re.fullmatch(r"\w[\w.+ -]{0,99}", value)), "a name of letters, digits, '_', '.' or '-'"),

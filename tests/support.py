@@ -2,11 +2,15 @@
 
 import json
 import os
+import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import strategies as st
 
+import dolmakit
 from dolmakit import Batch
 from dolmakit.data import compression
 from dolmakit.plugins.configured import configure
@@ -66,3 +70,40 @@ def tag(tagger, documents, **options):
         {key: attribute.spans.at(row) for key, attribute in found.items() if attribute.present[row]}
         for row in range(len(documents))
     ]
+
+
+GPT2, SMOLLM2 = "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def prose(seed, words=80, per_line=16):
+    """Made-up text that shares no long stretch with any other seed's."""
+    generator = random.Random(seed)
+    made = ["".join(generator.choices("abcdefghilmnoprstu", k=generator.randint(2, 8))) for _ in range(words)]
+    return "\n".join(" ".join(made[at : at + per_line]) + "." for at in range(0, words, per_line))
+
+
+def cli(*arguments, cwd, status=0, **options):
+    """Run the command as a user would. It must end with `status`, and without a traceback."""
+    command = [sys.executable, "-m", "dolmakit", *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=600, **options)
+    assert (done.returncode, "Traceback" in done.stderr) == (status, False), done.stderr
+    return done
+
+
+def run_on(folder, sources, processes=1, **sections):
+    """Write each source's documents to FOLDER/NAME/documents, and run a recipe with these sections into FOLDER/out."""
+    for name, documents in sources.items():
+        if not (folder / name).exists():
+            write_jsonl(folder / name / "documents" / f"{name}.jsonl.zst", documents)
+    recipe = {"output": folder / "out", "sources": {name: folder / name / "documents" for name in sources}}
+    return dolmakit.run(recipe | {"mixes": {"all": {}}} | sections, processes=processes)
+
+
+def mixed(output, mix="all"):
+    return read_jsonl(*sorted(Path(output, "mixes", mix, "documents").glob("*.jsonl.zst")))
+
+
+def snapshot(output):
+    """The bytes of everything that must be the same from run to run."""
+    files = [file for file in Path(output).rglob("*") if file.is_file() and file.name != "report.html"]
+    return {str(file.relative_to(output)): file.read_bytes() for file in files if ".dolmakit" not in file.parts}

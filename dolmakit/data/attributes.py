@@ -80,6 +80,14 @@ class Rows:
                 raise self.error(row, f"{key} is {shown}, not a list of [start, end, score]") from None
         return join([values.blanked(other), Strings.of(mended)])
 
+    def some_keys(self, rows: int) -> list[str]:
+        """The keys in the first rows."""
+        try:
+            objects = decode_values(self.objects.take(slice(rows)))
+        except ValueError as error:
+            raise DolmakitError(f"{self.path}: invalid JSON in its first {rows} rows ({error})") from None
+        return [key for found in objects if isinstance(found, dict) for key in found]
+
     def check_ids(self, batch: Batch) -> None:
         """Rows without an id, and documents without one, are matched by position alone."""
         theirs = batch.json(batch.shard.fields.id_path)

@@ -139,13 +139,13 @@ class Batch:
         found = Strings(self.records.data, *self.place(path)[1:])
         return found.blanked(found.data[found.starts] == NULL)
 
-    def strings(self, field: str) -> Strings:
+    def strings(self, field: str | Path) -> Strings:
         """A field, such as "metadata.url", as text; empty where it is absent or null."""
-        return json_read.unescaped(self.json(tuple(field.split("."))))
+        return json_read.unescaped(self.json(_path(field)))
 
     def values(self, field: str | Path) -> list[Any]:
         """A field, such as "metadata.year", as Python values; None where it is absent."""
-        path = tuple(field.split(".")) if isinstance(field, str) else field
+        path = _path(field)
         if path == ("text",):
             return self.texts
         return decode_values(
@@ -155,6 +155,10 @@ class Batch:
     def where(self, row: int | np.integer) -> str:
         """A document's place, for messages."""
         return f"{self.shard.path}, line {self.line_numbers[row]}"
+
+
+def _path(field: str | Path) -> Path:
+    return tuple(field.split(".")) if isinstance(field, str) else field
 
 
 def decode_values(values: Strings) -> list[Any]:

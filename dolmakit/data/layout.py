@@ -92,7 +92,7 @@ def is_shard(name: str) -> bool:
     return (bool(compressed) or stem.lower().endswith(_SUFFIXES)) and not _NO_DATA.fullmatch(stem + compressed)
 
 
-def find_shards(locations: Sequence[str], anchor: str) -> list[Shard]:
+def find_shards(locations: Sequence[str], anchor: str, *, warn: bool = True) -> list[Shard]:
     """The shards in some files, folders or globs, in path order, each once.
 
     Names start below the nearest folder called `documents`, or else below the folder given. Folders that hold
@@ -106,7 +106,8 @@ def find_shards(locations: Sequence[str], anchor: str) -> list[Shard]:
         if not shards:
             problem = "holds no shards (.jsonl, .json or .parquet, or compressed)" if files else "matches no files"
             raise DolmakitError(f"{location} {problem}")
-        _warn_of_others(location, [path for path, _ in files if path != location and not is_shard(path)])
+        if warn:
+            _warn_of_others(location, [path for path, _ in files if path != location and not is_shard(path)])
         roots.append(_documents_folder(base, base, anchor) or base)
         for path, stamp in shards:
             found[path] = stamp, _documents_folder(posixpath.dirname(path), base, anchor)

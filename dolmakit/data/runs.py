@@ -62,10 +62,20 @@ def concatenate(pieces: Sequence[Records]) -> Records:
     }
 
 
-def key_ranges(count: int) -> list[tuple[int, int]]:
-    """All 64-bit keys in `count` equal ranges, each with its first and last."""
-    edges = [LOWEST + (number << 64) // count for number in range(count + 1)]
-    return [(edges[number], edges[number + 1] - 1) for number in range(count)]
+def compact(records: Records) -> Records:
+    """With strings copied out where a few of them would keep a large buffer in memory."""
+
+    def own(column: Any) -> Any:
+        if not isinstance(column, Strings):
+            return np.ascontiguousarray(column)
+        return column.compact() if len(column.data) > 2 * column.total + 1024 else column
+
+    return {name: own(column) for name, column in records.items()}
+
+
+def key_range(number: int, count: int) -> tuple[int, int]:
+    """The first and last key of one of `count` equal ranges of all 64-bit keys."""
+    return LOWEST + (number << 64) // count, LOWEST + (number + 1 << 64) // count - 1
 
 
 class RunWriter:
@@ -77,8 +87,7 @@ class RunWriter:
 
     def add(self, records: Records) -> None:
         if size_of(records):
-            # Strings are copied out, or a few of them would keep their whole batch in memory.
-            own = {name: _compact(column) for name, column in records.items()}
+            own = compact(records)
             self._pieces.append(own)
             self._held += sum(c.data.nbytes + 16 * c.size if isinstance(c, Strings) else c.nbytes for c in own.values())
             if self._held >= self._run_bytes:
@@ -93,7 +102,7 @@ class RunWriter:
             places = self._group(run, [piece["key"] for piece in pieces])
         else:
             places = np.split(np.arange(run.rows), np.cumsum([size_of(piece) for piece in pieces[:-1]], dtype=int))
-        for name, first in pieces[0].items():
+        for name, first in list(pieces[0].items()):
             columns = [piece.pop(name) for piece in pieces]
             if isinstance(first, Strings):
                 offsets = offsets_of(_arranged([column.lengths for column in columns], places))
@@ -123,12 +132,6 @@ class RunWriter:
         self._stream.write(array.reshape(-1).view(np.uint8).data)
         self._at += array.nbytes
         return self._at - array.nbytes
-
-
-def _compact(column: Any) -> Any:
-    if not isinstance(column, Strings):
-        return np.ascontiguousarray(column)
-    return column.compact() if len(column.data) > 2 * column.total + 1024 else column
 
 
 def _arranged(columns: list[Array], places: list[Array]) -> Array:
@@ -190,7 +193,7 @@ class RunReader:
             own = rows[slice(*np.searchsorted(rows, [base, base + run.rows]))] - base
             for near in np.split(own, np.flatnonzero(np.diff(own) > _GAP) + 1) if len(own) else ():
                 piece = take(self._rows(run, int(near[0]), int(near[-1]) + 1, names), near - near[0])
-                pieces.append({name: _compact(column) for name, column in piece.items()})
+                pieces.append(compact(piece))
             base += run.rows
         return concatenate(pieces)
 

@@ -35,9 +35,9 @@ class Engine:
         self._store = storage.store(root)
         self._live: set[str] = set()
 
-    def run(self, title: str, tasks: Sequence[Task]) -> list[Any]:
+    def run(self, title: str, tasks: Sequence[Task], *, quiet: bool = False) -> list[Any]:
         """The tasks' results, from receipts where there are fresh ones. If some fail, the others finish first."""
-        with self._timed(title):
+        with self._timed(title, quiet=quiet):
             return [receipt.result for receipt in self.complete(title, tasks)]
 
     def step(self, name: str, key: str, work: Callable[["Step"], Any]) -> Any:
@@ -52,6 +52,14 @@ class Engine:
             self.receipts.flush()
             step.clear()
         return receipt.result
+
+    def dedicate(self, command: str) -> None:
+        """Refuse an output that another command made, since `remove_leftovers` would clear all of it away."""
+        self._live.add("command")
+        if (earlier := self.receipts.result("command")) is None:
+            self.receipts.record("command", "", [], command)
+        elif earlier != command:
+            raise DolmakitError(f"{self.root} holds the output of `{earlier}`; choose another, or remove it")
 
     def publish(self, path: str, content: bytes) -> None:
         """Write a small file from the driver, unless it is there already."""
@@ -140,14 +148,14 @@ class Engine:
             self.timings.append(Timing(title, len(calls), bar.seconds, content))
 
     @contextmanager
-    def _timed(self, title: str) -> Iterator[None]:
+    def _timed(self, title: str, *, quiet: bool = False) -> Iterator[None]:
         """Sum the phases inside to one timing."""
         first, start = len(self.timings), time.monotonic()
         yield
         if phases := self.timings[first:]:
             tasks, content = sum(phase.tasks for phase in phases), max(phase.content_bytes for phase in phases)
             self.timings[first:] = [Timing(title, tasks, time.monotonic() - start, content)]
-            if self._progress:
+            if self._progress and not quiet:
                 announce(self.timings[-1])
 
 

@@ -58,11 +58,22 @@ class Receipts:
         for name in [name for name in self._all.receipts if name.startswith(prefix)]:
             self._all.receipts[name] = self._new.receipts[name] = None
 
-    def claim(self, paths: Iterable[str]) -> None:
-        """Note files as ours before they are written. A file that is there and is not ours is never overwritten."""
-        new = [path for path in paths if self.relative(path) not in self._all.claimed]
+    def owns(self, path: str) -> bool:
+        return self.relative(path) in self._all.claimed
+
+    def result(self, name: str) -> Any:
+        """What was last recorded under a name, fresh or not."""
+        receipt = self._all.receipts.get(name)
+        return receipt and receipt.result
+
+    def claim(self, paths: Iterable[str], *, vouched: bool = False) -> None:
+        """Note files as ours before they are written. One that is there and is not ours is never overwritten.
+
+        They are `vouched` for if another output's receipts have claimed them for this run.
+        """
+        new = [path for path in paths if not self.owns(path)]
         for path, stamp in zip(new, self._store.stamps(new), strict=True):
-            if stamp:
+            if stamp and not vouched:
                 raise DolmakitError(f"{path} exists, and dolmakit did not write it. Move it, or choose another output")
         self._new.claimed.update(map(self.relative, new))
         self._all.claimed |= self._new.claimed
@@ -70,7 +81,7 @@ class Receipts:
 
     def remove(self, paths: Iterable[str]) -> None:
         """Remove those of the files that are ours."""
-        ours = [path for path in paths if self.relative(path) in self._all.claimed]
+        ours = [path for path in paths if self.owns(path)]
         for folder in set(map(posixpath.dirname, ours)):
             self._store.remove_partials(folder)
         self._store.remove(ours, self._root)

@@ -24,8 +24,8 @@ _registered: set[Callable[..., Any]] = set()
 def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> bytes:
     for helper in native.reachable(function).values():
         if inspect.isfunction(helper) and helper in native.roles and helper not in _registered:
-            _registered.add(helper)
             _REGISTER[native.roles[helper]](helper)
+            _registered.add(helper)
     argument_types = _type_of(arguments)
     body = numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
 

@@ -76,6 +76,20 @@ def copy64(b: Any, target: Any, to: Any, source: Any, at: Any) -> None:
 
 
 @primitive
+def fold_ascii64(b: Any, target: Any, to: Any, source: Any, at: Any) -> None:
+    """Copy 64 bytes, with ASCII letters in lower case, digits as they are, and all else as spaces."""
+    block = _bytes64(b, source, at)
+
+    def each(byte: int) -> Any:
+        return block.type([byte] * 64)
+
+    lower = b.or_(block, each(32))
+    letter = b.icmp_unsigned("<", b.sub(lower, each(ord("a"))), each(26))
+    digit = b.icmp_unsigned("<", b.sub(block, each(ord("0"))), each(10))
+    b.store(b.select(b.or_(letter, digit), lower, each(32)), _pointer(b, target, to, block.type), align=1)
+
+
+@primitive
 def copy(b: Any, target: Any, to: Any, source: Any, at: Any, count: Any) -> None:
     """target[to : to + count] = source[at : at + count], for arrays of one type."""
     ir = _ir()

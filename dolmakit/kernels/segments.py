@@ -37,10 +37,15 @@ class Lines(NamedTuple):
 
 def split_words(text: Strings, *, c_spaces: bool = False) -> Words:
     """As `str.split()`; with `c_spaces`, at C's six white-space bytes and NUL instead, as fastText splits."""
+    return hashed_words(text, *word_edges(text, c_spaces=c_spaces))
+
+
+def word_edges(text: Strings, *, c_spaces: bool = False) -> tuple[Array, Array]:
+    """The offsets and edges of `split_words`."""
     offsets = np.empty(text.size + 1, np.int64)
     edges = buffer(text.total + text.size, np.int32)
     count = _find_edges(text, c_spaces, offsets, edges)
-    return hashed_words(text, offsets, edges[: 2 * count].reshape(count, 2))
+    return offsets, edges[: 2 * count].reshape(count, 2)
 
 
 def hashed_words(text: Strings, offsets: Array, edges: Array) -> Words:

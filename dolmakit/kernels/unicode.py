@@ -13,7 +13,7 @@ SPACE, LETTER, DIGIT, NUMERIC, UPPER, MARK, PUNCTUATION, UNSPACED = (1 << bit fo
 LAST_CLASSED = 0x333FF  # beyond it there are no letters or spaces
 
 # Scripts that put no spaces between words: Thai and Lao, Myanmar, Khmer, kana, and Han in its several blocks.
-_UNSPACED = (
+UNSPACED_BLOCKS = (
     (0x0E00, 0x0EFF),
     (0x1000, 0x109F),
     (0x1780, 0x17FF),
@@ -38,7 +38,7 @@ def _classes() -> Array:
         | MARK * (category == "M")
         | PUNCTUATION * (category == "P")
     )
-    for first, last in _UNSPACED:
+    for first, last in UNSPACED_BLOCKS:
         block = classes[first : last + 1]
         block[block & (LETTER | MARK) != 0] |= UNSPACED
     return classes.astype(np.uint8)
@@ -144,6 +144,19 @@ def to_characters(text: Strings, offsets: Array, starts: Array, ends: Array) -> 
     first, last = starts.astype(np.int64), ends.astype(np.int64)
     _to_characters(text, offsets, first, last)
     return first, last
+
+
+def to_bytes(text: Strings, characters: Array) -> Array:
+    """The position in `text.data` that lies so many code points into each string."""
+    positions = characters.astype(np.int64)
+    _to_bytes(text, positions)
+    return positions
+
+
+@kernel
+def _to_bytes(text: Strings, positions: Array) -> None:
+    for row in range(len(positions)):
+        positions[row] = advance(text.data, text.starts[row], text.ends[row], positions[row])
 
 
 @kernel

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Edit:
 class Edited(NamedTuple):
     text: Strings  # of every document, edited or not
     changed: Array
-    chats: dict[int, bytes]  # the new records of the chat documents that changed, by row
+    chats: dict[int, Any]  # the new records of the chat documents that changed, by row
 
 
 def apply_edits(edits: Sequence[Edit], columns: Columns, wanted: Array) -> Edited:
@@ -82,7 +82,7 @@ def apply_edits(edits: Sequence[Edit], columns: Columns, wanted: Array) -> Edite
     return Edited(text, changed, chats)
 
 
-def _edit_chat(batch: Batch, row: int, starts: Array, ends: Array, replacements: Strings) -> bytes:
+def _edit_chat(batch: Batch, row: int, starts: Array, ends: Array, replacements: Strings) -> Any:
     """Each turn loses its own part of a span, so the turns themselves stay."""
     record = json.loads(bytes(batch.records.take(slice(row, row + 1)).views()[0]))
     slots = chat.slots(record)
@@ -96,4 +96,4 @@ def _edit_chat(batch: Batch, row: int, starts: Array, ends: Array, replacements:
     edited = replace_spans(Strings.of(turns), turn, within[0], within[1], replacements.take(span))
     for (container, key), text in zip(slots, edited.decoded(), strict=True):
         container[key] = text
-    return json.dumps(record, ensure_ascii=False).encode(errors="backslashreplace")
+    return record

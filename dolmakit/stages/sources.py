@@ -60,9 +60,12 @@ class View:
         return list(dict.fromkeys([*(name for use in uses for name in use.names), *labels]))
 
     def read(
-        self, rules: Iterable[Rule] = (), reject: Callable[[Rejected], object] = lambda line: None
+        self,
+        rules: Iterable[Rule] = (),
+        reject: Callable[[Rejected], object] = lambda line: None,
+        also: Sequence[Name] = (),
     ) -> Iterator["Judged"]:
-        """The shard's batches, with whatever the drop rules and these `rules` refer to."""
+        """The shard's batches, with whatever the drop rules and these `rules` refer to, and `also` some fields."""
         names = self.names(rules)
         keys: dict[str, list[str]] = {set_name: [] for set_name in self.given}
         for name in names:
@@ -75,7 +78,7 @@ class View:
                 set_name: stack.enter_context(open_attributes(self.attribute_path(set_name), wanted))
                 for set_name, wanted in keys.items()
             }
-            for batch in read_batches(self.shard, list(filter(self.is_field, names)), reject):
+            for batch in read_batches(self.shard, [*filter(self.is_field, names), *also], reject):
                 yield Judged(self, batch, {set_name: reader.rows_for(batch) for set_name, reader in readers.items()})
             for reader in readers.values() if self.shard.head is None else ():
                 reader.finish()

@@ -12,7 +12,7 @@ from dolmakit.engine.tasks import Task, key_of
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.unicode import stripped
 from dolmakit.rules.edits import Edited, apply_edits
-from dolmakit.rules.rule import Rule
+from dolmakit.rules.rule import Name, Rule
 from dolmakit.stages.counts import BLANK, Counts
 from dolmakit.stages.sources import Judged, Source, View
 
@@ -32,13 +32,13 @@ def final_identity(source: Source, rules: Iterable[Rule] = ()) -> object:
     return source.identity([*rules, *edit_rules(source.view)]), source.view.edits
 
 
-def survivors(view: View, rules: Iterable[Rule], counts: Counts) -> Iterator[Survivors]:
+def survivors(view: View, rules: Iterable[Rule], counts: Counts, also: Sequence[Name] = ()) -> Iterator[Survivors]:
     def reject(line: Rejected) -> None:
         counts.rejected += 1
 
     for cause in view.drops:
         counts.dropped[cause] = counts.dropped_bytes[cause] = 0
-    for judged in view.read([*rules, *edit_rules(view)], reject):
+    for judged in view.read([*rules, *edit_rules(view)], reject, also):
         sizes = judged.batch.text.lengths
         counts.add_read(judged.batch)
         for number, cause in enumerate(view.drops):

@@ -1,0 +1,82 @@
+"""The commands that concern whole recipes."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from dolmakit.cli.common import short, show, work_options
+from dolmakit.errors import RecipeError
+
+
+@click.command()
+@click.argument("recipe")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Change a setting; dots reach into it.")
+@click.option("--dry-run", is_flag=True, help="Check the recipe and plan its mixes from a sample. Writes no output.")
+@work_options
+def run(recipe: str, overrides: tuple[str, ...], dry_run: bool, options: Any) -> None:
+    """Run a recipe; only stale work is done.
+
+    \b
+    Example:
+      dolmakit run recipe.yaml --set mixes.pretrain.tokens=2B
+    """
+    from dolmakit.recipe.run import execute
+    from dolmakit.recipe.settings import load
+
+    show(execute(load(recipe, overrides), "run", options, dry_run=dry_run))
+
+
+@click.command()
+@click.argument("documents", nargs=-1)
+@click.option("--output", "-o", "file", default="recipe.yaml", show_default=True, help="The recipe to write.")
+def init(documents: tuple[str, ...], file: str) -> None:
+    """Write a commented starter recipe.
+
+    Each of DOCUMENTS (a folder, file, glob or URL) becomes a source; by default, the folder `data`.
+
+    \b
+    Example:
+      dolmakit init data/web/documents data/wiki/documents
+    """
+    if len(documents) == 1 and documents[0].endswith((".yaml", ".yml")):
+        file, documents = documents[0], ()
+    sources: dict[str, str] = {}
+    for location in documents or ["data"]:
+        named = [
+            part for part in location.split("/") if part.isalnum() or "." in part[1:] or "_" in part or "-" in part
+        ]
+        title = ([part for part in named if part != "documents" and "*" not in part] or ["data"])[-1].partition(".")[0]
+        title = "".join(character if character.isalnum() else "_" for character in title) or "data"
+        local = "://" not in location and not os.path.isabs(location) and bool(documents)
+        location = os.path.relpath(location, os.path.dirname(file) or ".") if local else location
+        sources[f"{title}_{len(sources) + 1}" if title in sources else title] = location
+    lines = "\n".join(f"  {name}: {json.dumps(location, ensure_ascii=False)}" for name, location in sources.items())
+    text = Path(__file__).with_name("starter.yaml").read_text("utf-8").replace("  SOURCES", lines)
+    try:
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        with open(file, "x", encoding="utf-8") as stream:
+            stream.write(text)
+    except FileExistsError:
+        raise RecipeError(f"{file} exists already; name another with --output") from None
+    click.echo(f"Wrote {file}. Read it through, then: dolmakit run {file}")
+
+
+@click.command()
+@click.argument("output")
+def verify(output: str) -> None:
+    """Check an output against its manifest, and decode samples.
+
+    \b
+    Example:
+      dolmakit verify out
+    """
+    from dolmakit.options import locate
+    from dolmakit.recipe.verify import verify
+
+    found = verify(locate(output, os.getcwd()))
+    click.echo(
+        "".join(f"{short(sample)}\n" for sample in found.samples) + f"All {found.files} files match the manifest."
+    )

@@ -1,0 +1,226 @@
+"""Read a recipe's YAML as people type it, and remember the line that each setting came from."""
+
+import os
+import re
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from dolmakit.errors import Place, RecipeError, unknown
+from dolmakit.options import locate
+
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 4 << 20, 500_000, 30
+_CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
+_INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}(_\d{1,30}){0,10})")
+_FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
+_NAMED_LISTS = ("tag", "dedupe")
+
+
+class Table(dict[str, Any]):
+    """A mapping that knows where each key was written."""
+
+    def __init__(self) -> None:
+        self.origins: dict[Any, str] = {}
+
+
+class Items(list[Any]):
+    def __init__(self) -> None:
+        self.origins: dict[Any, str] = {}
+
+
+def origin_of(data: Any, place: Place) -> str | None:
+    """The "FILE, line N" of a setting, or of the nearest one that holds it."""
+    origin = None
+    for key in place:
+        if key in getattr(data, "origins", ()):
+            origin, data = data.origins[key], data[key]
+    return origin
+
+
+def read_recipe(file: str) -> Table:
+    try:
+        with open(file, "rb") as stream:
+            content = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise RecipeError(
+            f"cannot read the recipe {file}: {error.strerror}. `dolmakit init` writes a first one"
+        ) from None
+    data = parse(content, file)
+    if not isinstance(data, Table):
+        raise RecipeError(f"{file}: a recipe is a YAML mapping with at least `output` and `sources`")
+    return data
+
+
+def parse(content: bytes | str, title: str) -> Any:
+    """YAML without its traps: `no` is text, `1e-4` is a number, and a repeated key is an error."""
+    if len(content) > MAX_BYTES:
+        raise RecipeError(f"{title} is over {MAX_BYTES >> 20} MiB, the limit for a recipe; globs can name many files")
+    try:
+        node = yaml.compose(content, yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        raise RecipeError(f"{title}{line}: invalid YAML ({error.problem}).{hint}") from None
+    except yaml.reader.ReaderError as error:
+        raise RecipeError(
+            f"{title}: not UTF-8 text ({error.reason} at position {error.position}); save it as that"
+        ) from None
+    except RecursionError:
+        raise RecipeError(f"{title} is nested more than {MAX_DEPTH} deep") from None
+    return node and _Builder(title).build(node, 0)
+
+
+class _Builder:
+    def __init__(self, title: str) -> None:
+        self._title, self._values = title, 0
+
+    def build(self, node: Any, depth: int) -> Any:
+        self._values += 1 + len(node.value) // 100
+        if self._values > MAX_VALUES or depth > MAX_DEPTH:
+            limits = f"{MAX_VALUES:,} values, nested {MAX_DEPTH} deep"
+            raise RecipeError(f"{self._title}: with its aliases expanded, the recipe is over the limit of {limits}")
+        if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
+            raise RecipeError(f"{self._origin(node)}: YAML tags such as {node.tag} are not supported; put it in quotes")
+        if isinstance(node, yaml.ScalarNode):
+            return _scalar(node)
+        if isinstance(node, yaml.SequenceNode):
+            items = Items()
+            for item in node.value:
+                items.origins[len(items)] = self._origin(item)
+                items.append(self.build(item, depth + 1))
+            return items
+        table, own = Table(), set()
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise RecipeError(f"{self._origin(key)}: a key must be plain text; put a value with ${{...}} in quotes")
+            if key.value in own:
+                raise RecipeError(f"{self._origin(key)}: the key '{key.value}' is repeated")
+            own.add(key.value)
+            value = self.build(item, depth + 1)
+            merged = value if isinstance(value, Items) else [value]
+            if key.value == "<<" and all(isinstance(other, Table) for other in merged):
+                for other in merged:
+                    for name in [name for name in other if name not in table]:
+                        table[name], table.origins[name] = other[name], other.origins[name]
+            else:
+                table[key.value], table.origins[key.value] = value, self._origin(key)
+        return table
+
+    def _origin(self, node: Any) -> str:
+        return self._title if self._title.startswith("--") else f"{self._title}, line {node.start_mark.line + 1}"
+
+
+def _scalar(node: Any) -> Any:
+    text = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")  # JSON writes emoji as two halves
+    if node.style:
+        return text
+    if text.lower() in _CONSTANTS:
+        return _CONSTANTS[text.lower()]
+    return int(text) if _INTEGER.fullmatch(text) else float(text) if _FLOAT.fullmatch(text) else text
+
+
+def presets() -> dict[str, Path]:
+    folder = Path(import_module("dolmakit.mixers").__path__[0], "presets")
+    return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
+
+
+def extended(data: Mapping[str, Any], folder: str, depth: int = 0) -> Table:
+    """The recipe laid over the presets or files that it `extends`."""
+    result, names = Table(), data.get("extends") or []
+    for name in names if isinstance(names, list) else [names]:
+        where = origin_of(data, ("extends",)) or "extends"
+        if depth > 10:
+            raise RecipeError(f"{where}: recipes extend one another in a circle")
+        is_file = str(name).endswith((".yaml", ".yml", ".json"))
+        if not is_file and str(name) not in presets():
+            raise RecipeError(f"{where}: {unknown('preset', name, presets())}")
+        file = locate(name, folder) if is_file else str(presets()[name])
+        result = _merged(result, extended(read_recipe(file), os.path.dirname(file), depth + 1), top=True)
+    result = _merged(result, data, top=True)
+    result.pop("extends", None)
+    return result
+
+
+def _merged(base: Mapping[str, Any], over: Mapping[str, Any], *, top: bool = False) -> Table:
+    """Mappings merge by key, and null removes one. The top-level lists of steps add up; an empty one clears."""
+    result = Table()
+    result.update(base)
+    result.origins = getattr(base, "origins", {}) | getattr(over, "origins", {})
+    for key, value in over.items():
+        old = base.get(key)
+        if value is None and old is not None and not (top and key == "sources"):
+            del result[key]
+            result.origins.pop(key, None)
+        elif isinstance(old, Mapping) and isinstance(value, Mapping) and key != "weights":
+            result[key] = _merged(old, value)
+        elif top and key in (*_NAMED_LISTS, "edit", "decontaminate") and old and value:
+            result[key] = _joined(_as_items(old), _as_items(value))
+        else:
+            result[key] = value
+    return result
+
+
+def _joined(base: Items, over: Items) -> Items:
+    """A step with the name of one in the base changes that one's options."""
+    names = list(map(_step_name, base))
+    for number, step in enumerate(over):
+        if (name := _step_name(step)) and name in names:
+            at = names.index(name)
+            old, new = _as_table(base[at]), _as_table(step)
+            base[at] = _changed(old, new) if new.get("use", old.get("use")) == old.get("use") else step
+        else:
+            at = len(base)
+            base.append(step)
+        if number in over.origins:
+            base.origins[at] = over.origins[number]
+    return base
+
+
+def _changed(old: Table, new: Table) -> Table:
+    old.update(new)
+    old.origins |= new.origins
+    return old
+
+
+def _step_name(step: Any) -> Any:
+    return step.get("name") or step.get("use") or step.get("spans") if isinstance(step, Mapping) else step
+
+
+def _as_items(value: Any) -> Items:
+    items = Items()
+    items += value if isinstance(value, list | tuple) else [value]
+    items.origins = dict(value.origins) if isinstance(value, Items) else {}
+    return items
+
+
+def _as_table(step: Any, shorthand: str = "use") -> Table:
+    return _merged({}, step if isinstance(step, Mapping) else {} if step is None else {shorthand: step})
+
+
+def override(data: Table, key: str, value: Any, origin: str) -> None:
+    """Set a dotted key. In a list, a part of it is a position from 0 or the name of a step."""
+    container: Any = data
+    parts = key.split(".")
+    for depth, part in enumerate(parts):
+        at: Any = part
+        if isinstance(container, list):
+            names = [str(_step_name(step)) for step in container]
+            if part not in names and not (part.isdecimal() and int(part) < len(names)):
+                raise RecipeError(f"{origin}: {unknown('item', part, names)}")
+            at = names.index(part) if part in names else int(part)
+        if depth == len(parts) - 1:
+            container[at], container.origins[at] = value, origin
+            if value is None and isinstance(container, Table):
+                del container[part], container.origins[part]
+            return
+        inner = container[at] if isinstance(container, list) else container.get(at)
+        shorthand = {"sources": "documents", "tokenizer": "name", "edit": "spans", "decontaminate": "documents"}
+        expand = isinstance(inner, list) and not (depth == 1 and parts[0] == "sources")
+        container[at] = (
+            _as_items(inner) if expand else _as_table(inner, shorthand.get(parts[0], "use") if depth < 2 else "use")
+        )
+        container.origins.setdefault(at, origin)
+        container = container[at]

@@ -1,0 +1,245 @@
+"""Check a recipe as far as can be done without reading documents, and turn it into what the stages take."""
+
+import logging
+import os
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any, Literal
+
+from dolmakit.data import storage
+from dolmakit.data.layout import Shard, find_shards
+from dolmakit.engine.tasks import key_of
+from dolmakit.errors import DolmakitError, Place, RecipeError, under, unknown
+from dolmakit.options import convert
+from dolmakit.plugins.configured import ConfiguredTagger, configure
+from dolmakit.plugins.policy import configure_policy
+from dolmakit.recipe.settings import Recipe, Settings, SourceSettings
+from dolmakit.rules.rule import Rule
+from dolmakit.stages.counts import BLANK
+from dolmakit.stages.dedupe.methods import METHODS, Method
+from dolmakit.stages.dedupe.parts import open_index
+from dolmakit.stages.mix.settings import Mix, MixSettings, Part
+from dolmakit.stages.sources import BASIC_FIELDS, Source, View
+from dolmakit.tokens.vocabulary import Vocabulary, load_vocabulary
+
+# "run" owns its output. "beside" and "attributes" only add attribute sets: next to the documents, or under the output.
+# "tokens" writes one mix's token files straight into the output.
+Kind = Literal["run", "beside", "attributes", "tokens"]
+DECONTAMINATE = "decontaminate"
+log = logging.getLogger("dolmakit")
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    kind: Kind
+    sources: list[Source]
+    taggers: dict[str, list[ConfiguredTagger]]  # by source
+    methods: list[Method]
+    mixes: list[Mix]
+
+    @property
+    def settings(self) -> Settings:
+        return self.recipe.settings
+
+
+def make_plan(recipe: Recipe, kind: Kind = "run", *, skip_bad_lines: bool = False) -> Plan:
+    settings = recipe.settings
+    methods = [_method(entry, recipe, number) for number, entry in enumerate(settings.dedupe)]
+    stages = {method.name: ("dedupe", number) for number, method in enumerate(methods)}
+    _distinct([(method.name, ("dedupe", number)) for number, method in enumerate(methods)], "dedupe method")
+    _distinct([(item.title, (DECONTAMINATE, number)) for number, item in enumerate(settings.decontaminate)], "test set")
+    reserved = [*stages, DECONTAMINATE]
+    shared = _taggers(settings.tag, recipe, ("tag",))
+    taggers = {}
+    for name, source in settings.sources.items():
+        own = shared + _taggers(source.tag, recipe, ("sources", name, "tag"))
+        own = list({(tagger.name, tagger.identity): (tagger, place) for tagger, place in own}.values())
+        _distinct(
+            [(tagger.name, place) for tagger, place in own], "tagger", [*reserved, *BASIC_FIELDS, *source.attributes]
+        )
+        taggers[name] = [tagger for tagger, _ in own]
+    drops = {name: _drops(settings, name, [*reserved, BLANK]) for name in settings.sources}
+    with under("tokenizer"):
+        vocabulary = load_vocabulary(settings.tokenizer) if settings.tokenizer else None
+    mixes = []
+    for name, mix in _all_mixes(settings).items():
+        with under("mixes", name):
+            mixes.append(_mix(recipe, name, mix, vocabulary, kind))
+    sources = [_source(recipe, name, drops[name], kind, skip_bad_lines) for name in settings.sources]
+    _check_overlaps(settings, sources, kind)
+    return Plan(recipe, kind, sources, taggers, methods, mixes)
+
+
+def _distinct(named: Sequence[tuple[str, Place]], kind: str, reserved: Iterable[str] = ()) -> None:
+    taken = set(reserved)
+    for name, place in named:
+        if name in taken:
+            raise RecipeError(f"the name '{name}' is taken; give this {kind} another with `name`", place)
+        taken.add(name)
+
+
+def _taggers(entries: Sequence[Any], recipe: Recipe, place: Place) -> list[tuple[ConfiguredTagger, Place]]:
+    found = []
+    for number, entry in enumerate(entries):
+        with under(*place, number):
+            found.append((configure(entry, recipe.folder, recipe.settings.seed), (*place, number)))
+    return found
+
+
+def _known_sources(names: Iterable[str], settings: Settings) -> None:
+    for number, name in enumerate(names):
+        if name not in settings.sources:
+            raise unknown("source", name, settings.sources, ("sources", number))
+
+
+def _method(entry: Any, recipe: Recipe, number: int) -> Method:
+    with under("dedupe", number):
+        if not isinstance(method := entry, Method):
+            given = dict(entry) if isinstance(entry, Mapping) else {"use": entry}
+            if not isinstance(use := given.pop("use", None), str):
+                raise RecipeError("name a method, as in `exact` or {use: minhash, threshold: 0.8}")
+            if use not in METHODS:
+                raise unknown("dedupe method", use, METHODS, ("use",))
+            method = convert({"name": use} | given, METHODS[use], recipe.folder)
+        _known_sources(method.sources, recipe.settings)
+        with under("against"):
+            for folder in method.against:
+                open_index(folder, method)
+        assert isinstance(method, Method)
+        return method
+
+
+def _drops(settings: Settings, source: str, reserved: Sequence[str]) -> dict[str, Rule]:
+    """A source's own rule takes the place of a top-level one of the same name."""
+    rules = {}
+    for place, texts in ((("drop",), settings.drop), (("sources", source, "drop"), settings.sources[source].drop)):
+        for name, text in texts.items():
+            with under(*place, name):
+                if name in reserved:
+                    raise RecipeError("a stage drops documents under this name; give the rule another")
+                rules[name] = Rule(text)
+    return rules
+
+
+def _all_mixes(settings: Settings) -> dict[str, MixSettings]:
+    """A split that no mix asks for by name becomes a mix of its own, so that held-out documents are not lost."""
+    if sum(settings.splits.values()) >= 1:
+        raise RecipeError("the splits leave nothing to train on", ("splits",))
+    asked = {mix.split for mix in settings.mixes.values()}
+    for name in settings.splits.keys() & settings.mixes.keys() - asked:
+        raise RecipeError(f"this mix has a split's name; add `split: {name}` if it is to hold it", ("mixes", name))
+    return settings.mixes | {name: MixSettings(split=name) for name in settings.splits if name not in asked}
+
+
+def _mix(recipe: Recipe, name: str, mix: MixSettings, vocabulary: Vocabulary | None, kind: Kind) -> Mix:
+    settings = recipe.settings
+    _known_sources(mix.sources, settings)
+    with under("where"):
+        Rule(mix.where or "true")
+    with under("weights"):
+        policy = configure_policy("natural" if mix.weights is None else mix.weights, recipe.folder)
+    explicit = policy.options["weights"] if policy.plugin.name == "explicit" else {}
+    named = {
+        "weights": policy.options.get("weights") or {},
+        "repeats": mix.repeats if isinstance(mix.repeats, dict) else {},
+    }
+    sources = mix.sources or tuple(settings.sources)
+    parts = dict(mix.parts)
+    mentioned = [(key, full, full.partition("/")[0]) for key, names in named.items() for full in names]
+    for key, full, part in mentioned:
+        if part not in parts and part not in sources or (key == "repeats" and part != full):  # noqa: RUF021
+            raise unknown("part or source", full, [*parts, *sources], (key, full))
+    for source in sources:
+        if source not in parts and (any(part == source for _, _, part in mentioned) or not (mix.parts or explicit)):
+            parts[source] = Part((source,))
+    for part_name, part in parts.items():
+        with under("parts", part_name):
+            _known_sources(part.sources, settings)
+            part.rules  # noqa: B018 - parses them
+            with under("fim"):
+                if part.fim:
+                    part.fim.marks(_needed(vocabulary))
+        parts[part_name] = replace(part, sources=part.sources or ((part_name,) if part_name in sources else sources))
+    if explicit and not any(explicit.values()):
+        raise RecipeError("all the weights are 0", ("weights",))
+    for key in (
+        key
+        for key, used in {"tokens": mix.tokens, "pack": mix.pack, "documents": mix.documents == "none"}.items()
+        if used
+    ):
+        with under(key):
+            _needed(vocabulary)
+    if mix.split is not None and mix.split not in settings.splits:
+        raise unknown("split", mix.split, settings.splits, ("split",))
+    folder = f"{settings.output}/mixes/{name}"
+    tokens_folder = settings.output if kind == "tokens" else f"{folder}/tokens"
+    share = _share(settings.splits, mix.split)
+    return Mix(name, mix, parts, policy, settings.seed, share, settings.tokenizer, vocabulary, folder, tokens_folder)
+
+
+def _needed(vocabulary: Vocabulary | None) -> Vocabulary:
+    if vocabulary is None:
+        raise RecipeError("this needs a `tokenizer`, such as `tokenizer: openai-community/gpt2`")
+    return vocabulary
+
+
+def _share(splits: Mapping[str, float], split: str | None) -> tuple[float, float]:
+    edges = list(accumulate(splits.values(), initial=0.0))
+    at = list(splits).index(split) if split else len(splits)
+    return edges[at], [*edges, 1.0][at + 1]
+
+
+def _source(recipe: Recipe, name: str, drops: dict[str, Rule], kind: Kind, skip_bad_lines: bool) -> Source:
+    settings, own = recipe.settings, recipe.settings.sources[name]
+    shards = [
+        replace(shard, source=name, fields=own.fields, skip_bad_lines=skip_bad_lines)
+        for shard in find_shards(own.documents, recipe.folder)
+    ]
+    root = None if kind == "beside" else f"{settings.output}/attributes/{name}".rstrip("/")
+    with under("sources", name, "attributes"):
+        given = [_given_stamps(shards, set_name) for set_name in own.attributes]
+    view = View(shards[0], root, given=own.attributes, drops=drops, edits=(*settings.edit, *own.edit))
+    return Source(name, tuple(shards), view, key_of([shard.identity for shard in shards], given))
+
+
+def _given_stamps(shards: Sequence[Shard], set_name: str) -> object:
+    for shard in shards:
+        if shard.documents_folder is None:
+            raise RecipeError(
+                f"attributes lie in ROOT/attributes, beside ROOT/documents, but {shard.path} is in no such folder"
+            )
+    paths = [str(shard.attributes_beside(set_name)) for shard in shards]
+    stamps = storage.store(paths[0]).stamps(paths)
+    folder = posixpath.join(posixpath.dirname(str(shards[0].documents_folder)), "attributes")
+    if not any(stamps) and not storage.store(folder).is_folder(f"{folder}/{set_name}"):
+        known = {path.partition("/")[0] for path, _ in storage.store(folder).walk(folder, lambda path: path[0] != ".")}
+        raise unknown(f"attribute set in {folder}:", set_name, known)
+    for shard, path, stamp in zip(shards, paths, stamps, strict=True):
+        if not stamp:
+            raise DolmakitError(f"{path} is missing: {shard.path} has no attributes in the set '{set_name}'")
+    return set_name, stamps
+
+
+def _check_overlaps(settings: Settings, sources: Sequence[Source], kind: Kind) -> None:
+    """What a run writes must never be among what it, or the next run, reads."""
+    output = _real(settings.output) + "/"
+    owned = (output,) if kind == "tokens" else tuple(f"{output}{name}/" for name in ("attributes", "mixes", "rejected"))
+    first_in: dict[str, str] = {}
+    for source in sources:
+        own: SourceSettings = settings.sources[source.name]
+        folders = {_real(folder) + "/" for folder in {posixpath.dirname(shard.path) for shard in source.shards}}
+        roots = [_real(location.partition("/**")[0].removesuffix("/*")) + "/" for location in own.documents]
+        if kind != "beside" and (any(map(output.startswith, roots)) or any(f.startswith(owned) for f in folders)):
+            raise RecipeError(
+                f"the output {settings.output} overlaps the documents in {own.documents[0]}; choose another"
+            )
+        again = [shard.path for shard in source.shards if first_in.setdefault(shard.path, source.name) != source.name]
+        if again:
+            log.warning("%s is in both '%s' and '%s', so it is read twice", again[0], first_in[again[0]], source.name)
+
+
+def _real(path: str) -> str:
+    return path if storage.is_url(path) else os.path.realpath(path).rstrip("/")

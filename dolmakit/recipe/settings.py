@@ -1,0 +1,93 @@
+"""The keys of a recipe."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from dolmakit.data.layout import Fields
+from dolmakit.errors import RecipeError
+from dolmakit.options import ByteSize, Check, Count, Location, Name, Share, convert
+from dolmakit.recipe import document
+from dolmakit.rules.edits import Edit
+from dolmakit.stages.decontaminate.test_sets import TestSet
+from dolmakit.stages.mix.settings import MixSettings
+from dolmakit.tokens.vocabulary import TokenizerSettings
+
+RecipeLike = str | os.PathLike[str] | Mapping[str, Any]
+Locations = Annotated[tuple[Location, ...], Check(bool, "a folder, file, glob or URL, or a list of them")]
+
+
+@dataclass(frozen=True)
+class SourceSettings:
+    SHORTHAND = "documents"
+
+    documents: Locations
+    fields: Fields = field(default_factory=Fields)
+    attributes: tuple[Name, ...] = ()
+    tag: tuple[Any, ...] = ()
+    drop: dict[Name, str] = field(default_factory=dict)
+    edit: tuple[Edit, ...] = ()
+
+
+@dataclass(frozen=True)
+class Settings:
+    output: Location
+    sources: Annotated[dict[Name, SourceSettings], Check(bool, "at least one source, as in `web: data/web/documents`")]
+    seed: Annotated[int, Check(lambda seed: abs(seed) < 2**63, "a 64-bit integer")] = 0
+    tag: tuple[Any, ...] = ()
+    drop: dict[Name, str] = field(default_factory=dict)
+    dedupe: tuple[Any, ...] = ()
+    decontaminate: tuple[TestSet, ...] = ()
+    edit: tuple[Edit, ...] = ()
+    tokenizer: TokenizerSettings | None = None
+    splits: dict[Name, Share] = field(default_factory=dict)
+    mixes: dict[Name, MixSettings] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """How to run. Only `on_error` can change the result."""
+
+    processes: Count | None = None
+    memory: Annotated[ByteSize, Check(lambda size: size >= 200e6, "at least 200MB")] | None = None  # for each worker
+    on_error: Literal["stop", "skip"] = "stop"
+    progress: bool = False
+
+
+@dataclass(frozen=True)
+class Recipe:
+    settings: Settings
+    data: Mapping[str, Any]  # as it was written, with presets and overrides applied
+    folder: str  # where its relative paths start
+
+
+def load(recipe: RecipeLike, overrides: Iterable[str] | Mapping[str, Any] = ()) -> Recipe:
+    """From a file or a mapping. Overrides are "KEY=VALUE" strings, or values by dotted key."""
+    if isinstance(recipe, Mapping):
+        data, folder = recipe, os.getcwd()
+    else:
+        data, folder = document.read_recipe(os.fspath(recipe)), os.path.dirname(os.path.abspath(recipe))
+    data = document.extended(data, folder)
+    for override in overrides:
+        if isinstance(overrides, Mapping):
+            document.override(data, override, overrides[override], f"the override of {override}")
+        else:
+            key, equals, value = override.partition("=")
+            if not equals:
+                raise RecipeError(f"--set takes KEY=VALUE, not {override!r}")
+            document.override(data, key.strip(), document.parse(value, f"--set {key}"), f"--set {key}")
+    with located(data):
+        return Recipe(convert(data, Settings, folder), data, folder)
+
+
+@contextmanager
+def located(data: Mapping[str, Any]) -> Iterator[None]:
+    """Start the message of any recipe error with the line and the key that it concerns."""
+    try:
+        yield
+    except RecipeError as error:
+        key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.place).lstrip(".")
+        where = [document.origin_of(data, error.place), key]
+        raise RecipeError(": ".join([*filter(None, where), str(error)])) from error.__cause__

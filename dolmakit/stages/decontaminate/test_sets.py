@@ -1,0 +1,130 @@
+"""Read test sets: JSONL, Parquet or CSV with question, answer and passage fields."""
+
+import csv
+import io
+import json
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
+
+from dolmakit.data import compression, storage
+from dolmakit.data.layout import find_files, is_shard
+from dolmakit.data.lines import open_lines
+from dolmakit.data.reader import explain_json
+from dolmakit.errors import DolmakitError, unknown
+from dolmakit.kernels import json_read
+from dolmakit.options import Check, Location, Name
+
+_TABLES = (".csv", ".tsv")
+
+
+@dataclass(frozen=True)
+class ItemFields:
+    """Where an item keeps its parts. By default, those of `question`, `answer` and `passage` that it has."""
+
+    question: str | None = None
+    answer: str | None = None
+    passage: str | None = None
+
+
+@dataclass(frozen=True)
+class TestSet:
+    SHORTHAND = "documents"
+    __test__ = False
+
+    documents: Location
+    name: Name = ""
+    fields: ItemFields = field(default_factory=ItemFields)
+    threshold: Annotated[float, Check(lambda value: 0.6 <= value <= 1, "from 0.6 to 1")] = 0.8
+
+    @property
+    def title(self) -> str:
+        stem = re.sub(r"\.(jsonl?|ndjson|parquet|csv|tsv)\b.*", "", posixpath.basename(self.documents), flags=re.I)
+        return self.name or re.sub(r"[^\w.+-]+", "_", stem).strip("_.") or "test_set"
+
+    def files(self) -> list[tuple[str, storage.Stamp]]:
+        found = find_files(self.documents)[1]
+        usable = [(path, stamp) for path, stamp in found if path == self.documents or is_shard(path) or _is_table(path)]
+        if not usable:
+            raise DolmakitError(f"the test set {self.documents} matches no files")
+        return sorted(usable)
+
+    @property
+    def identity(self) -> object:
+        return self.title, self.fields, self.threshold, [stamp for _, stamp in self.files()]
+
+
+class Item(NamedTuple):
+    file: str
+    line: int
+    question: str
+    context: tuple[str, ...]  # its answer and passage
+
+
+def read_items(test_set: TestSet) -> list[Item]:
+    named = {part: name for part, name in vars(test_set.fields).items() if name}
+    fields = {part: part for part in vars(test_set.fields)} | named
+    items, seen, known = [], set[str](), set[str]()
+    for path, _ in test_set.files():
+        for line, record in _table_rows(path) if _is_table(path) else _json_rows(path):
+            known.update(record)
+            texts = {part: text for part, name in fields.items() if (text := _text(_value(record, name)))}
+            seen.update(texts)
+            if texts:
+                main = next(part for part in ("question", "passage", "answer") if part in texts)
+                items.append(Item(posixpath.basename(path), line, texts.pop(main), tuple(texts.values())))
+    if not known:
+        raise DolmakitError(f"the test set {test_set.documents} is empty")
+    for part in named or ["question"]:
+        if part not in seen:
+            problem = unknown("field", fields[part], known - {fields[part]})
+            raise DolmakitError(f"{test_set.documents}: no item has a {part}: {problem} Name it under `fields`")
+    return items
+
+
+def _is_table(path: str) -> bool:
+    return compression.split_suffix(path)[0].lower().endswith(_TABLES)
+
+
+def _value(record: Any, name: str) -> Any:
+    if name in record:
+        return record[name]
+    for key in name.split("."):
+        record = record.get(key) if isinstance(record, dict) else None
+    return record
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return " ".join(filter(None, map(_text, value)))
+    return "" if value is None else str(value).strip()
+
+
+def _json_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    with open_lines(path) as lines:
+        while (block := lines.take(1 << 12, 1 << 20)).records.size:
+            statuses = json_read.parse(block.records, [()]).status
+            for number, view, status in zip(block.numbers.tolist(), block.records.views(), statuses, strict=True):
+                if cause := explain_json(bytes(view), status):
+                    raise DolmakitError(f"{path}, line {number}: {cause}")
+                yield number, json.loads(bytes(view), parse_int=str)
+
+
+def _table_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+    try:
+        with storage.open_file(path) as stream:
+            text = compression.codec_of(path).reader(stream).read().decode("utf-8-sig")
+        header = text.lstrip().partition("\n")[0]
+        rows = csv.DictReader(
+            io.StringIO(text.lstrip(), newline=""), delimiter=max(",\t;", key=header.count), strict=True
+        )
+        for row in rows:
+            yield rows.line_num, {key.strip(): value for key, value in row.items() if key}
+    except UnicodeDecodeError:
+        raise DolmakitError(f"{path} is not UTF-8; save it as that") from None
+    except (csv.Error, EOFError) as error:
+        raise DolmakitError(f"{path}: {error}") from None

@@ -1,0 +1,171 @@
+"""The phases that read sources: survey scores, and copy out and tokenize the documents that a mix may need."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dolmakit.data.batch import Batch
+from dolmakit.data.runs import Records, write_runs
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels.hashing import fractions, rehash
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.strings import Strings, join
+from dolmakit.plugins.policy import Group
+from dolmakit.stages.counts import Counts
+from dolmakit.stages.mix.groups import Keys, group_id, groups, topics
+from dolmakit.stages.mix.records import PROVENANCE, output_lines
+from dolmakit.stages.mix.settings import Mix
+from dolmakit.stages.sources import View
+from dolmakit.stages.tally import Survivors, survivors
+from dolmakit.tokens.conversations import encode_conversation
+from dolmakit.tokens.encoder import encoder
+from dolmakit.tokens.formats import index_entries
+from dolmakit.tokens.sequences import encode_fim, framed
+from dolmakit.tokens.vocabulary import Vocabulary
+
+MAX_GROUPS = 10_000
+
+
+@dataclass
+class Stock:
+    """What a group holds, and how much of it has been picked."""
+
+    part: str
+    label: str | None = None
+    bucket: int | None = None
+    documents: int = 0
+    bytes: int = 0
+    picked_documents: int = 0
+    picked_bytes: int = 0
+    picked_size: int = 0  # in the mix's unit
+    picked_weight: int = 0  # the bytes that they take in memory
+    picked_chats: int = 0
+
+
+@dataclass(frozen=True)
+class Round:
+    """The draws to pick now, from low up to high."""
+
+    cuts: Mapping[str, Array]
+    by_group: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    by_part: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+    def draws_of(self, group: Group) -> tuple[int, int]:
+        return self.by_group.get(group.name) or self.by_part.get(group.part, (0, 0))
+
+
+def survey_shard(view: View, mix: Mix, path: str) -> dict[str, tuple[str, int]]:
+    """Write the ranks of the documents in parts with a score. Gives each such topic's part and number of documents."""
+    found: dict[str, tuple[str, int]] = {}
+    with write_runs(path) as table:
+        for kept in survivors(view, mix.rules_for(view.shard.source), Counts()):
+            for group, rows, ranks in topics(mix, kept, Keys.of(kept, mix.seed)):
+                if ranks is not None:
+                    table.add(
+                        {"group": np.full(len(rows), group_id(group.topic)), "draw": ranks, "size": np.ones_like(rows)}
+                    )
+                    found[group.topic] = group.part, found.get(group.topic, ("", 0))[1] + len(rows)
+            check_group_count(found)
+    return found
+
+
+def pick_shard(view: View, mix: Mix, wanted: Round, path: str) -> dict[str, Any]:
+    counts, stocks, types = Counts(), dict[str, Stock](), set[bytes]()
+    with write_runs(path) as picks:
+        for kept in survivors(view, mix.rules_for(view.shard.source), counts, also=[(PROVENANCE,)]):
+            keys, sizes = Keys.of(kept, mix.seed), kept.edited.text.lengths
+            chosen: list[tuple[Group, Array]] = []
+            for group, rows, _ in groups(mix, kept, keys, wanted.cuts):
+                stock = stocks.setdefault(group.name, Stock(*group[:3]))
+                stock.documents, stock.bytes = stock.documents + len(rows), stock.bytes + int(sizes[rows].sum())
+                low, high = wanted.draws_of(group)
+                if len(rows := rows[(keys.draws[rows] >= low) & (keys.draws[rows] < high)]):
+                    chosen.append((group, rows))
+            check_group_count(stocks)
+            if not chosen:
+                continue
+            records, start = _records(mix, kept, keys, chosen), 0
+            heavy = [
+                column.lengths * column.data.itemsize for column in records.values() if isinstance(column, Strings)
+            ]
+            weights = np.sum(heavy, axis=0) + 64
+            for group, rows in chosen:
+                stock, own = stocks[group.name], slice(start, start := start + len(rows))
+                stock.picked_documents += len(rows)
+                stock.picked_bytes += int(sizes[rows].sum())
+                stock.picked_size += int(records["size"][own].sum())
+                stock.picked_weight += int(weights[own].sum())
+                stock.picked_chats += int(kept.judged.batch.is_chat[rows].sum())
+            if mix.settings.documents == "parquet":
+                from dolmakit.stages.mix.parquet import schema_of
+
+                types.add(schema_of(records["line"]))
+            picks.add(records)
+    return {
+        "counts": counts,
+        "stocks": stocks,
+        "runs": [(run.low, run.high) for run in picks.runs],
+        "types": sorted(types),
+    }
+
+
+def check_group_count(found: Mapping[str, object]) -> None:
+    if len(found) > MAX_GROUPS:
+        raise DolmakitError(f"a mix can have at most {MAX_GROUPS:,} groups; `by` needs a label with fewer values")
+
+
+def _records(mix: Mix, kept: Survivors, keys: Keys, chosen: list[tuple[Group, Array]]) -> Records:
+    rows = np.concatenate([rows for _, rows in chosen])
+    batch, text = kept.judged.batch.take(rows), kept.edited.text.take(rows)
+    chats = {at: kept.edited.chats[row] for at, row in enumerate(rows.tolist()) if row in kept.edited.chats}
+    records: Records = {
+        "key": keys.shuffle[rows] if mix.settings.shuffle else batch.positions,
+        "group": np.concatenate([np.full(len(own), group_id(group.name)) for group, own in chosen]),
+        "source": np.full(len(rows), group_id(batch.shard.source)),
+        "draw": keys.draws[rows],
+        "size": text.lengths,
+    }
+    if mix.settings.documents != "none":
+        records["line"] = output_lines(batch, text, kept.edited.changed[rows], chats)
+    if mix.vocabulary:
+        parts = np.concatenate([np.full(len(own), list(mix.parts).index(group.part)) for group, own in chosen])
+        ids = _text_ids(mix, mix.vocabulary, text.blanked(batch.is_chat), parts, keys.shuffle[rows], batch.is_chat)
+        records["ids"], records["mask"] = _with_conversations(mix.vocabulary, ids, batch, chats)
+        records["size"] = records["ids"].lengths
+        records["entry"] = index_entries(batch.ids, batch.shard.label, batch.line_numbers)
+    return records
+
+
+def _text_ids(mix: Mix, vocabulary: Vocabulary, text: Strings, parts: Array, keys: Array, is_chat: Array) -> Strings:
+    columns = []
+    for number, part in enumerate(mix.parts.values()):
+        if part.fim and (cut := (parts == number) & ~is_chat & (fractions(rehash(keys, 10)) < part.fim.rate)).any():
+            columns.append(encode_fim(text.blanked(~cut), keys, part.fim, vocabulary).blanked(~cut))
+            text = text.blanked(cut)
+    plain = encoder(vocabulary.file).encode(text)
+    return join([plain, *columns]) if columns else plain
+
+
+def _with_conversations(
+    vocabulary: Vocabulary, ids: Strings, batch: Batch, edited: dict[int, Any]
+) -> tuple[Strings, Strings]:
+    """All ids with BOS and EOS, and the label masks of the conversations; other documents' are empty."""
+    rows, found = np.flatnonzero(batch.is_chat), []
+    for row, view in zip(rows.tolist(), batch.records.take(rows).views(), strict=True):
+        try:
+            found.append(encode_conversation(vocabulary, edited.get(row) or json.loads(bytes(view))))
+        except DolmakitError as error:
+            raise DolmakitError(f"{batch.where(row)}: {error}") from None
+    lengths = np.zeros(len(batch), np.int64)
+    if found:
+        lengths[rows] = [len(own) for own, _ in found]
+        ids = join([ids, Strings.packed(np.concatenate([own for own, _ in found]), lengths)])
+    ids, opened = framed(ids, vocabulary, templated=batch.is_chat)
+    masks = [
+        np.pad(mask, (int(opened[row]), ids.ends[row] - ids.starts[row] - len(mask) - opened[row]))
+        for row, (_, mask) in zip(rows, found, strict=True)
+    ]
+    return ids, Strings.packed(np.concatenate([np.zeros(0, np.uint8), *masks]), ids.lengths * batch.is_chat)

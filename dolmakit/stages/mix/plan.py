@@ -1,0 +1,140 @@
+"""Pick as much of the pool as a mix needs, in rounds, and settle exactly which documents go in how often."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from dolmakit.engine.engine import Step
+from dolmakit.engine.tasks import Task
+from dolmakit.kernels.native import Array
+from dolmakit.stages.mix import search
+from dolmakit.stages.mix.groups import DRAWS, group_id
+from dolmakit.stages.mix.pick import Round, Stock, check_group_count, pick_shard, survey_shard
+from dolmakit.stages.mix.quotas import Supply, fill, set_quotas
+from dolmakit.stages.mix.settings import Mix
+from dolmakit.stages.mix.shuffle import Selection
+from dolmakit.stages.sources import View
+
+# Stored bytes of a part that are tokenized to learn its tokens per byte: more if its quota follows from its size.
+_SAMPLE, _SAMPLE_FOR_SIZES = 1 << 18, 1 << 25
+_TOTALS = [field.name for field in fields(Stock) if field.default == 0]
+
+
+class Planner:
+    def __init__(self, step: Step, mix: Mix, views: Sequence[View]) -> None:
+        self._step, self._mix, self._views = step, mix, views
+        self.supplies: dict[str, Supply] = {}
+        self.picks: list[tuple[str, int, dict[str, Any]]] = []  # each with its shard's number and its task's result
+        self._cuts: dict[str, Array] = {}
+
+    def take_stock(self) -> None:
+        """The first round, which counts every group and picks all of it or a sample."""
+        self._cuts = self._quantiles()
+        first = {name: (0, self._first_frontier(name)) for name in self._mix.parts}
+        self._pick(1, Round(self._cuts, by_part=first), range(len(self._views)))
+        for name in self._mix.parts:
+            if not any(supply.stock.part == name for supply in self.supplies.values()):
+                self.supplies[name] = Supply(Stock(name), DRAWS)
+        order = list(self._mix.parts)
+        self.supplies = dict(sorted(self.supplies.items(), key=lambda item: (order.index(item[1].stock.part), item[0])))
+
+    def pick_enough(self) -> None:
+        supplies = list(self.supplies.values())
+        for number in count(2):
+            set_quotas(self._mix, supplies, final=False)
+            further = {name: (supply.frontier, supply.next_frontier()) for name, supply in self.supplies.items()}
+            further = {name: draws for name, draws in further.items() if draws[0] < draws[1]}
+            if not further:
+                break
+            holding = [n for _, n, result in self.picks[: len(self._views)] if further.keys() & result["stocks"]]
+            self._pick(number, Round(self._cuts, by_group=further), holding)
+        set_quotas(self._mix, supplies, final=True)
+
+    def select(self) -> Selection:
+        """Whole passes, and then a remainder. Groups of long documents go first, and the others make up their error."""
+        passes = {name: s.quota // (s.stock.picked_size or 1) * s.complete for name, s in self.supplies.items()}
+        searches = {}
+        for name, supply in sorted(
+            self.supplies.items(), key=lambda item: -item[1].stock.bytes / (item[1].stock.documents or 1)
+        ):
+            if not supply.stock.picked_size:  # blank texts weigh nothing, so only fixed repeats can ask for them
+                passes[name] = round(self._mix.repeats_of(supply.stock.part) or 0)
+            elif rest := supply.quota - passes[name] * supply.stock.picked_size:
+                margin = min(256 * DRAWS // supply.stock.documents, DRAWS - 1)
+                searches[name] = search.Search(
+                    group_id(name), rest, supply.frontier, supply.stock.picked_documents, margin
+                )
+        found = search.find(self._step, "fit the quotas", [path for path, _, _ in self.picks], list(searches.values()))
+        listed, owed = [], 0
+        for cut, (draws, sizes) in zip(searches.values(), found, strict=True):
+            taken, left = fill(draws, sizes, cut.target - cut.below + owed)
+            listed += taken
+            owed = left if self._mix.settings.tokens else 0
+        names = sorted(self.supplies, key=group_id)
+        columns = (
+            map(group_id, names),
+            (passes[name] for name in names),
+            (searches[n].low if n in searches else 0 for n in names),
+        )
+        return Selection._make(np.fromiter(column, np.int64) for column in (*columns, sorted(listed)))
+
+    def _quantiles(self) -> dict[str, Array]:
+        ranked = {source for part in self._mix.parts.values() if part.score for source in part.sources}
+        views = [view for view in self._views if view.shard.source in ranked]
+        tables = [self._step.scratch(f"scores/{number}") for number in range(len(views))]
+        tasks = [
+            Task(survey_shard, (v, self._mix, path), [path], v.shard.size)
+            for v, path in zip(views, tables, strict=True)
+        ]
+        topics: dict[str, tuple[str, int]] = {}
+        for result in self._step.run("survey", tasks):
+            topics |= {topic: (part, topics.get(topic, ("", 0))[1] + size) for topic, (part, size) in result.items()}
+        check_group_count(topics)
+        searches = {
+            topic: [
+                search.Search(group_id(topic), round(edge * size), DRAWS, size) for edge in self._mix.parts[part].edges
+            ]
+            for topic, (part, size) in sorted(topics.items())
+        }
+        found = iter(
+            search.find(self._step, "find quantiles", tables, [cut for own in searches.values() for cut in own])
+        )
+
+        def rank(cut: search.Search, draws: Array, sizes: Array) -> int:
+            return int(np.append(draws, cut.high)[np.searchsorted(np.cumsum(sizes), cut.target - cut.below, "right")])
+
+        return {topic: np.array([rank(cut, *next(found)) for cut in own]) for topic, own in searches.items()}
+
+    def _first_frontier(self, part: str) -> int:
+        mix = self._mix
+        if (mix.repeats_of(part) or 0) >= 1 or any(view.shard.head is not None for view in self._views):
+            return DRAWS
+        stored = sum(view.shard.size for view in self._views if view.shard.source in mix.parts[part].sources)
+        alone = len(mix.parts) == 1 and mix.settings.weights is None and not mix.parts[part].buckets
+        given = mix.policy.plugin.name == "explicit" or alone
+        sample = _SAMPLE if given and mix.settings.tokens and mix.repeats_of(part) is None else _SAMPLE_FOR_SIZES
+        return math.ceil(DRAWS * min(max(sample / (stored or 1), 1 / 1024), 1))
+
+    def _pick(self, number: int, wanted: Round, shards: Sequence[int]) -> None:
+        paths = [self._step.scratch(f"picks-{number}/{shard}") for shard in shards]
+        tasks = [
+            Task(pick_shard, (self._views[shard], self._mix, wanted, path), [path], self._views[shard].shard.size)
+            for shard, path in zip(shards, paths, strict=True)
+        ]
+        results = self._step.run("read" if number == 1 else f"read more ({number})", tasks)
+        self.picks += zip(paths, shards, results, strict=True)
+        for result in results:
+            self._add(result["stocks"], wanted, first=number == 1)
+        check_group_count(self.supplies)
+
+    def _add(self, stocks: Mapping[str, dict[str, Any]], wanted: Round, *, first: bool) -> None:
+        for name, found in stocks.items():
+            supply = self.supplies.setdefault(name, Supply(Stock(found["part"], found["label"], found["bucket"]), 0))
+            supply.frontier = max(supply.frontier, wanted.draws_of(supply.group)[1])
+            for total in _TOTALS:
+                if first or total.startswith("picked"):
+                    setattr(supply.stock, total, getattr(supply.stock, total) + found[total])

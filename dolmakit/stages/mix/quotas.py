@@ -1,0 +1,130 @@
+"""How much of each group a mix takes. Pure arithmetic on what the picks have shown so far."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels.native import Array
+from dolmakit.plugins.policy import Group
+from dolmakit.stages.mix.groups import DRAWS
+from dolmakit.stages.mix.pick import Stock
+from dolmakit.stages.mix.settings import Mix
+
+_TOKENS_PER_BYTE = 0.3  # until a group's first pick tells better
+_SPARE_DOCUMENTS = 64  # picked beyond the quota, so that small ones can fill the last gap
+
+
+@dataclass
+class Supply:
+    """A group, with all its documents whose draw is below `frontier` picked."""
+
+    stock: Stock
+    frontier: int
+    scale: float = 1  # how many times larger it is than what was read, in a dry run
+    quota: int = 0
+
+    @property
+    def complete(self) -> bool:
+        return self.stock.picked_documents == self.stock.documents
+
+    @property
+    def size(self) -> float:
+        """Exact once it is complete, and otherwise by the tokens per byte of what has been picked."""
+        stock = self.stock
+        ratio = stock.picked_size / stock.picked_bytes if stock.picked_bytes else _TOKENS_PER_BYTE
+        rest = max((stock.bytes - stock.picked_bytes) * ratio, stock.documents - stock.picked_documents)
+        return (stock.picked_size + rest) * self.scale
+
+    @property
+    def group(self) -> Group:
+        return Group(self.stock.part, self.stock.label, self.stock.bucket, self.size)
+
+    def next_frontier(self) -> int:
+        """How far to pick so that the quota is very likely covered."""
+        stock = self.stock
+        if self.complete or self.quota <= stock.picked_size:
+            return self.frontier
+        share = (self.quota - stock.picked_size) / (self.size - stock.picked_size)
+        left = stock.documents - stock.picked_documents
+        share += 0.02 * share + (4 * math.sqrt(share * left) + _SPARE_DOCUMENTS) / left
+        return min(self.frontier + math.ceil(share * (DRAWS - self.frontier)), DRAWS)
+
+
+def set_quotas(mix: Mix, supplies: Sequence[Supply], *, final: bool) -> None:
+    """Unless it is `final`, a budget is refused only when the estimates leave no doubt."""
+    settings = mix.settings
+    free = [supply for supply in supplies if mix.repeats_of(supply.stock.part) is None]
+    for supply in supplies:
+        supply.quota = round(supply.size * (mix.repeats_of(supply.stock.part) or 0))
+    fixed = sum(supply.quota for supply in supplies)
+    if settings.tokens and (fixed > settings.tokens or not free):
+        raise DolmakitError(
+            f"mix '{mix.name}': its fixed `repeats` come to {fixed:,} tokens, but `tokens` is {settings.tokens:,}. "
+            "Change one, or leave a part out of `repeats` to fill the rest"
+        )
+    if not free:
+        return
+    cap = settings.max_repeats or (math.inf if mix.policy.repeats_on_purpose and not settings.split else 1)
+    budget = settings.tokens - fixed if settings.tokens else sum(supply.size for supply in free)
+    quotas = mix.policy.quotas([supply.group for supply in free], budget)
+    if settings.tokens and not any(quotas):
+        raise DolmakitError(f"mix '{mix.name}' has no documents left to fill {settings.tokens:,} tokens")
+    passes = [quota / (supply.size or 1) for quota, supply in zip(quotas, free, strict=True)]
+    if not settings.tokens and cap < math.inf:  # as much as the scarcest group allows
+        quotas = [quota * cap / (max(passes) or 1) for quota in quotas]
+    else:
+        for number in np.argsort(passes)[::-1].tolist():
+            supply = free[number]
+            sure = final or supply.complete or (supply.stock.picked_documents >= 1000 and passes[number] > 1.5 * cap)
+            # Other groups' sizes may still be estimates, on which a policy's quota for this one can depend.
+            settled = final or all(other.complete for other in free) or passes[number] > 1.5 * cap
+            if quotas[number] > cap * supply.size + 1 and sure and settled:
+                raise _out_of_reach(mix, supply, quotas[number], budget, cap)
+    for supply, quota in zip(free, quotas, strict=True):
+        supply.quota = round(quota)
+
+
+def _out_of_reach(mix: Mix, short: Supply, quota: float, budget: float, cap: float) -> DolmakitError:
+    most, about = cap * short.size, "" if short.complete and short.scale == 1 else "about "
+    reachable = (mix.settings.tokens or budget) - budget * (1 - most / quota)
+    ways = [
+        f"lower `tokens` to {math.floor(reachable):,}",
+        f"raise `max_repeats` to {math.ceil(100 * quota / short.size) / 100:g}",
+    ]
+    if quota < 0.999 * budget:
+        ways.append(f"lower its share from {quota / budget:.2%} to {math.floor(1e4 * most / budget) / 1e4:.2%}")
+    return DolmakitError(
+        f"mix '{mix.name}' needs {round(quota):,} {mix.unit} of '{short.group.name}', which has {about}"
+        f"{round(short.size):,}, and `max_repeats` is {cap:g}. Ways out: {', or '.join(ways)}"
+    )
+
+
+def fill(draws: Array, sizes: Array, room: int) -> tuple[list[int], int]:
+    """Take documents in order while they fit, skipping those that do not. Gives their draws and the room left."""
+    taken, smallest_left = [], None
+    for draw, size in zip(draws.tolist(), sizes.tolist(), strict=True):
+        if size <= room:
+            taken.append(draw)
+            room -= size
+        elif smallest_left is None or size < smallest_left[1]:
+            smallest_left = draw, size
+    if smallest_left and smallest_left[1] < 2 * room:  # going over is closer than staying under
+        return [*taken, smallest_left[0]], room - smallest_left[1]
+    return taken, room
+
+
+def planned_table(supplies: Mapping[str, Supply]) -> dict[str, dict[str, float]]:
+    total = sum(supply.quota for supply in supplies.values()) or 1
+    return {
+        name: {
+            "available": round(supply.size),
+            "estimated": not supply.complete or supply.scale != 1,
+            "target": supply.quota,
+            "target_share": round(supply.quota / total, 6),
+            "repeats": round(supply.quota / (supply.size or 1), 4),
+        }
+        for name, supply in supplies.items()
+    }

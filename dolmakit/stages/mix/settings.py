@@ -1,0 +1,128 @@
+"""What a recipe says about a mix, and the mix as the stage gets it."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from dolmakit.errors import RecipeError, under
+from dolmakit.options import Check, Count, Name, Positive, Share
+from dolmakit.plugins.policy import Policy
+from dolmakit.rules.rule import Rule
+from dolmakit.tokens.sequences import Fim
+from dolmakit.tokens.vocabulary import TokenizerSettings, Vocabulary
+
+Repeats = Annotated[float, Check(lambda value: 0 <= value <= 10_000, "from 0 to 10,000")]
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some sources, or a slice of them. A document belongs to the first part whose `sources` and `where` fit it."""
+
+    SHORTHAND = "sources"
+
+    sources: tuple[str, ...] = ()
+    where: str | None = None
+    by: str | None = None  # an expression whose values split the part into groups
+    score: str | None = None  # what `top`, `quantiles` and `buckets` rank by, within each group
+    top: Share | None = None
+    quantiles: tuple[Share, Share] | None = None
+    buckets: Annotated[Count, Check(lambda value: value <= 1000, "at most 1000")] | None = None
+    fim: Fim | None = None
+
+    def __post_init__(self) -> None:
+        if (self.score is None) != (self.top is self.quantiles is self.buckets is None):
+            raise RecipeError("`score` goes with `top`, `quantiles` or `buckets`: they rank documents by it")
+        if self.top is not None and self.quantiles:
+            raise RecipeError("give `top` or `quantiles`, not both")
+        if self.quantiles and self.quantiles[0] >= self.quantiles[1]:
+            raise RecipeError("the first quantile must be below the second", ("quantiles",))
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        found = {}
+        for key in ("where", "by", "score"):
+            with under(key):
+                if (text := getattr(self, key)) is not None:
+                    found[key] = Rule(text)
+        return found
+
+    @property
+    def edges(self) -> list[float]:
+        """The quantiles at which its buckets start and end."""
+        low, high = self.quantiles or (0 if self.top is None else 1 - self.top, 1)
+        return [low + (high - low) * step / (self.buckets or 1) for step in range((self.buckets or 1) + 1)]
+
+
+@dataclass(frozen=True)
+class MixSettings:
+    sources: tuple[str, ...] = ()
+    where: str | None = None
+    parts: dict[Name, Part] = field(default_factory=dict)  # by default, each source is one
+    tokens: Count | None = None
+    weights: Any = None
+    repeats: Repeats | dict[str, Repeats] | None = None
+    max_repeats: Positive | None = None
+    split: str | None = None
+    shuffle: bool = True
+    pack: Count | None = None
+    documents: Literal["jsonl", "parquet", "none"] = "jsonl"
+
+    def __post_init__(self) -> None:
+        if not self.shuffle and self.is_sampled:
+            raise RecipeError("a mix with `tokens`, `weights` or `repeats` is always shuffled", ("shuffle",))
+        if self.split and (self.repeats is not None or (self.max_repeats or 1) > 1):
+            raise RecipeError("a held-out split is never repeated", ("split",))
+        if self.max_repeats and not self.is_sampled:
+            raise RecipeError(
+                "this only caps what `tokens` or `weights` ask for; to repeat, use `repeats`", ("max_repeats",)
+            )
+
+    @property
+    def is_sampled(self) -> bool:
+        return not (self.tokens is self.weights is self.repeats is None)
+
+
+@dataclass(frozen=True)
+class Mix:
+    """Checked, with every part's sources spelt out."""
+
+    name: str
+    settings: MixSettings
+    parts: dict[str, Part]
+    policy: Policy
+    seed: int
+    share: tuple[float, float]  # the range of the split hash that it takes
+    tokenizer: TokenizerSettings | None
+    vocabulary: Vocabulary | None
+    folder: str
+    tokens_folder: str
+
+    @property
+    def unit(self) -> str:
+        return "tokens" if self.vocabulary else "bytes"
+
+    def parts_of(self, source: str) -> dict[str, Part]:
+        return {name: part for name, part in self.parts.items() if source in part.sources}
+
+    def rules_for(self, source: str) -> list[Rule]:
+        rules = [rule for part in self.parts_of(source).values() for rule in part.rules.values()]
+        return [*rules, Rule(self.settings.where)] if self.settings.where else rules
+
+    def repeats_of(self, part: str) -> float | None:
+        """A fixed number of passes, or None if the policy decides."""
+        repeats = self.settings.repeats
+        fixed = repeats.get(part) if isinstance(repeats, dict) else repeats
+        return 1.0 if fixed is None and self.settings.tokens is self.settings.weights is None else fixed
+
+    @property
+    def identity(self) -> object:
+        layout = self.tokenizer and (self.tokenizer.format, self.tokenizer.shard_tokens)
+        settings = vars(self.settings) | {"weights": self.policy.identity}
+        return (
+            self.name,
+            settings,
+            self.parts,
+            self.seed,
+            self.share,
+            layout,
+            self.vocabulary and self.vocabulary.identity,
+        )

@@ -1,0 +1,75 @@
+"""The global shuffle. The output is a row of slices, each small enough to order in memory.
+
+A document's key gives its home slice, and picks are grouped by key, so a slice is one read from each run. Its further
+copies go round the row in steps of the golden ratio, which spreads them evenly without their being stored twice.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from dolmakit.data.runs import Records, compact, concatenate, key_range, read_between, take
+from dolmakit.kernels.hashing import rehash
+from dolmakit.kernels.native import Array
+
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+class Selection(NamedTuple):
+    """A document goes in as often as its group has passes, and once more if its draw is low enough or listed."""
+
+    groups: Array  # their ids, ascending
+    passes: Array
+    thresholds: Array
+    listed: Array
+
+    def copies(self, records: Records) -> Array:
+        at, draws = np.searchsorted(self.groups, records["group"]), records["draw"]
+        listed = self.listed[np.searchsorted(self.listed[:-1], draws)] == draws if len(self.listed) else False
+        return np.asarray(self.passes[at] + ((draws < self.thresholds[at]) | listed))
+
+
+class Pick(NamedTuple):
+    path: str
+    shard: int  # its number within the mix
+    most_copies: int
+
+
+@dataclass(frozen=True)
+class Shuffled:
+    """Some of the `count` slices."""
+
+    picks: Sequence[Pick]
+    selection: Selection
+    numbers: range
+    count: int
+
+    def slices(self, names: Sequence[str]) -> Iterator[Records]:
+        for number in self.numbers:
+            if pieces := [piece for pick in self.picks for piece in self._pieces(pick, number, names)]:
+                records = concatenate(pieces)
+                del pieces
+                yield take(records, np.argsort(records["key"], kind="stable"))
+
+    def _pieces(self, pick: Pick, number: int, names: Sequence[str]) -> Iterator[Records]:
+        homes = (number - (np.arange(pick.most_copies) * _GOLDEN % 1 * self.count).astype(np.int64)) % self.count
+        for home in np.unique(homes).tolist():
+            for records in read_between([pick.path], *key_range(home, self.count), ["group", "draw", *names]):
+                copies = self.selection.copies(records)
+                for copy in np.flatnonzero(homes[: copies.max()] == home).tolist():
+                    piece = take(records, copies > copy)
+                    yield compact(piece) | {"key": rehash(piece["key"], pick.shard << 32 | copy)}
+
+
+@dataclass(frozen=True)
+class InOrder:
+    """Without a shuffle, a slice is one run of a pick."""
+
+    runs: Sequence[tuple[str, int, int]]
+
+    def slices(self, names: Sequence[str]) -> Iterator[Records]:
+        for path, low, high in self.runs:
+            for records in read_between([path], low, high, ["group", *names]):
+                yield take(records, np.argsort(records["key"], kind="stable"))

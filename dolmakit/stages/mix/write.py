@@ -1,0 +1,148 @@
+"""Write a stretch of a mix: its document shards and, in step with them, its token files."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dolmakit.data.compression import CODECS
+from dolmakit.data.digests import Digests, create_digested
+from dolmakit.data.runs import Records, size_of, take
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.strings import Strings, offsets_of, place
+from dolmakit.stages.mix.settings import Mix
+from dolmakit.stages.mix.shuffle import InOrder, Shuffled
+from dolmakit.tokens.formats import FORMATS, TokenWriter, write_tokens
+from dolmakit.tokens.sequences import pack
+
+_FRAME_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    mix: Mix
+    masked: bool  # whether there are label masks
+    schema: bytes | None  # for Parquet
+
+    def stem(self, number: int) -> str:
+        return f"part-{number:05d}"
+
+    def documents_path(self, number: int) -> str | None:
+        suffix = {"jsonl": ".jsonl.zst", "parquet": ".parquet"}.get(self.mix.settings.documents)
+        return suffix and f"{self.mix.folder}/documents/{self.stem(number)}{suffix}"
+
+    def paths(self, number: int) -> list[str]:
+        suffixes = FORMATS[self.mix.tokenizer.format].suffixes(masked=self.masked) if self.mix.tokenizer else []
+        tokens = [f"{self.mix.tokens_folder}/{self.stem(number)}{suffix}" for suffix in suffixes]
+        return [*filter(None, [self.documents_path(number)]), *tokens]
+
+
+def plan_files(stretch: Shuffled | InOrder, most: int | None) -> list[int]:
+    """How many documents each file of a stretch gets: files of even size, none over `most` unless one document is."""
+    ends = offsets_of(np.concatenate([np.zeros(0, np.int64), *(piece["size"] for piece in stretch.slices(["size"]))]))
+    counts, start, last = [], 0, len(ends) - 1
+    while start < last:
+        left = int(ends[-1] - ends[start])
+        end = last
+        if most and left > most:
+            even = int(np.searchsorted(ends, ends[start] + left / -(-left // most)))
+            end = max(min(even, int(np.searchsorted(ends, ends[start] + most, "right")) - 1), start + 1)
+        counts.append(end - start)
+        start = end
+    return counts
+
+
+def write_files(stretch: Shuffled | InOrder, layout: Layout, first: int, counts: Sequence[int]) -> dict[str, Any]:
+    mix = layout.mix
+    names = [
+        "size",
+        "source",
+        *(["line"] if layout.documents_path(0) else []),
+        *(["ids", "mask", "entry"] if mix.vocabulary else []),
+    ]
+    slices, rest = stretch.slices(names), None
+    digests: Digests = {}
+    files, reached, lengths = [], dict[tuple[str, int], Array](), np.zeros(64, np.int64)
+    for number, count in enumerate(counts, first):
+        with ExitStack() as stack:
+            write_lines = stack.enter_context(_documents_writer(layout, number, digests))
+            tokens = None
+            if mix.tokenizer and mix.vocabulary:
+                stem, about = f"{mix.tokens_folder}/{layout.stem(number)}", (mix.vocabulary.title, mix.vocabulary.dtype)
+                tokens = stack.enter_context(
+                    write_tokens(stem, mix.tokenizer.format, about, digests, masked=layout.masked)
+                )
+            left = count
+            while left:
+                records = rest or next(slices)
+                rest = take(records, slice(left, None)) if size_of(records) > left else None
+                records = take(records, slice(left))
+                left -= size_of(records)
+                if "line" in records:
+                    write_lines(records["line"])
+                if tokens:
+                    _write_tokens(tokens, layout, records)
+                for column in ("group", "source"):
+                    ids, where = np.unique(records[column], return_inverse=True)
+                    totals = np.array([np.bincount(where), np.bincount(where, records["size"])], np.int64)
+                    for key, own in zip(ids.tolist(), totals.T, strict=True):
+                        reached[column, key] = reached.get((column, key), 0) + own
+                lengths += np.bincount(np.frexp(records["size"])[1], minlength=64)
+        files.append({"name": layout.stem(number), "documents": count} | ({"tokens": tokens.tokens} if tokens else {}))
+    return {
+        "files": files,
+        "digests": [digests[path] for number in range(first, first + len(counts)) for path in layout.paths(number)],
+        "reached": [[*key, *totals.tolist()] for key, totals in reached.items()],
+        "lengths": lengths.tolist(),
+    }
+
+
+@contextmanager
+def _documents_writer(layout: Layout, number: int, digests: Digests) -> Iterator[Callable[[Strings], None]]:
+    if not (path := layout.documents_path(number)):
+        yield lambda lines: None
+        return
+    with create_digested(path, digests) as stream, ExitStack() as stack:
+        write: Callable[[Strings], object]
+        if layout.schema:
+            from dolmakit.stages.mix.parquet import parquet_writer
+
+            write = stack.enter_context(parquet_writer(stream, layout.schema))
+        else:
+
+            def write(lines: Strings) -> None:
+                stream.write(CODECS[".zst"].compress(lines.joined()))
+
+        def write_in_frames(lines: Strings) -> None:
+            frames = offsets_of(lines.lengths)[:-1] // _FRAME_BYTES
+            for rows in np.split(np.arange(lines.size), np.flatnonzero(np.diff(frames)) + 1):
+                write(lines.take(rows))
+
+        yield write_in_frames
+
+
+def _write_tokens(writer: TokenWriter, layout: Layout, records: Records) -> None:
+    ids, masks, entries = records["ids"], records["mask"], records["entry"]
+    window, vocabulary = layout.mix.settings.pack, layout.mix.vocabulary
+    if window and vocabulary:
+        documents, starts, sizes, positions, total = pack(ids.lengths, window)
+        ids, masks = (_pieces(column.take(documents), starts, sizes) for column in (ids, masks))
+        entries, sequences = entries.take(documents), np.full(total // window, window)
+        out = np.full(total, vocabulary.pad, ids.data.dtype)
+    else:
+        sequences = sizes = ids.lengths
+        positions, out = offsets_of(sizes)[:-1], np.empty(ids.total, ids.data.dtype)
+    place(ids, out, positions)
+    mask = None
+    if layout.masked:  # all of a plain document is learnt, and no padding
+        mask = np.zeros(len(out), np.uint8)
+        place(Strings(np.ones(sizes.max(), np.uint8), np.zeros_like(sizes), sizes), mask, positions)
+        place(masks, mask, positions)
+    writer.write(out, mask, sequences, (positions, positions + sizes, entries))
+
+
+def _pieces(column: Strings, starts: Array, sizes: Array) -> Strings:
+    first = np.minimum(column.starts + starts, column.ends)
+    return Strings(column.data, first, np.minimum(first + sizes, column.ends))

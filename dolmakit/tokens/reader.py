@@ -1,0 +1,93 @@
+"""Read a folder of token files, and tell which document any token belongs to."""
+
+import bisect
+import functools
+import json
+import os
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import numpy as np
+
+from dolmakit.data import storage
+from dolmakit.data.compression import CODECS
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels.native import Array
+from dolmakit.tokens.formats import FORMATS, INDEX, METADATA, VERSION
+
+
+class Entry(NamedTuple):
+    """A document's tokens in one file, BOS and EOS included, and where it came from."""
+
+    start: int
+    end: int
+    id: str
+    path: str  # SOURCE/FILE
+    line: int
+
+
+class TokenFile:
+    def __init__(self, folder: str, about: dict[str, Any], metadata: dict[str, Any]) -> None:
+        self.name, self.tokens = str(about["name"]), int(about["tokens"])
+        self.path = f"{folder}/{self.name}{FORMATS[metadata['format']].ids}"
+        self._index, self._dtype = f"{folder}/{self.name}{INDEX}", np.dtype(metadata["dtype"]).newbyteorder("<")
+
+    def read(self, start: int = 0, end: int | None = None) -> Array:
+        end = self.tokens if end is None else min(end, self.tokens)
+        with storage.open_file(self.path) as stream:
+            stream.seek(start * self._dtype.itemsize)
+            return np.frombuffer(stream.read(max(end - start, 0) * self._dtype.itemsize), self._dtype)
+
+    @functools.cached_property
+    def _lines(self) -> list[bytes]:
+        with storage.open_file(self._index) as stream:
+            return CODECS[".gz"].reader(stream).read().splitlines()
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+    def __getitem__(self, number: int) -> Entry:
+        start, end, id, path, line = self._lines[number].decode().split(",")
+        return Entry(int(start), int(end), unquote(id), unquote(path), int(line))
+
+    def at(self, offset: int) -> Entry | None:
+        """The document that holds the token at an offset; None for padding."""
+        if not 0 <= offset < self.tokens:
+            raise DolmakitError(f"{self.path} has {self.tokens:,} tokens, so no offset {offset:,}")
+        entry = self[bisect.bisect_right(self, offset, key=lambda entry: entry.start) - 1]
+        return entry if offset < entry.end else None
+
+
+class Tokens:
+    """A mix's `tokens` folder, or the output of `dolmakit tokenize`."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = os.fspath(folder).rstrip("/")
+        if not storage.stamp(f"{self.folder}/{METADATA}"):
+            raise DolmakitError(f"{self.folder} is no folder of dolmakit's tokens: it has no {METADATA}")
+        self.metadata: dict[str, Any] = json.loads(storage.read_bytes(f"{self.folder}/{METADATA}"))
+        if self.metadata["version"] > VERSION:
+            raise DolmakitError(f"{self.folder} was written by a newer dolmakit; upgrade to read it")
+        self.files = [TokenFile(self.folder, about, self.metadata) for about in self.metadata["files"]]
+
+    def __len__(self) -> int:
+        return sum(file.tokens for file in self.files)
+
+    def document_at(self, offset: int) -> Entry | None:
+        """As `TokenFile.at`, with the offset counted through all files in order."""
+        rest = offset
+        for file in self.files:
+            if 0 <= rest < file.tokens:
+                return file.at(rest)
+            rest -= file.tokens
+        raise DolmakitError(f"{self.folder} has {len(self):,} tokens, so no offset {offset:,}")
+
+    @functools.cached_property
+    def tokenizer(self) -> Any:
+        """The `tokenizers` library's compiled tokenizer, from the copy in the folder."""
+        import tokenizers
+
+        return tokenizers.Tokenizer.from_str(storage.read_bytes(f"{self.folder}/tokenizer.json").decode()).compile()
+
+    def decode(self, ids: Array) -> str:
+        return str(self.tokenizer.decode(ids.tolist(), skip_special_tokens=False))

@@ -1,0 +1,211 @@
+"""Find a tokenizer's files, and learn from them what a token file needs: the width of an id and the special tokens."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from dolmakit.data import storage
+from dolmakit.errors import DolmakitError, RecipeError, under, unknown
+from dolmakit.options import Count, Resource
+from dolmakit.plugins import resources
+
+_USUAL_ENDS = {"<|endoftext|>", "<|end_of_text|>", "</s>", "<eos>", "[EOS]"}
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    SHORTHAND = "name"
+
+    name: Resource  # on the Hub, or a tokenizer.json or its folder
+    eos: int | str | None = None
+    bos: int | str | bool | None = None  # true takes the tokenizer's own
+    pad: int | str | None = None
+    format: Literal["olmo", "megatron", "nanotron"] = "olmo"
+    shard_tokens: Count | None = None
+    chat_template: Resource | None = None  # a Jinja file, in place of the tokenizer's own
+
+
+class AddedToken(msgspec.Struct, frozen=True):
+    id: int
+    content: str
+    special: bool = False
+    lstrip: bool = False
+    rstrip: bool = False
+    single_word: bool = False
+
+
+class _Model(msgspec.Struct):
+    vocab: dict[str, int] | list[tuple[str, float]]
+    type: str | None = None
+    dropout: float | None = None
+    merges: msgspec.Raw = msgspec.Raw(b"")
+    continuing_subword_prefix: str | None = None
+    end_of_word_suffix: str | None = None
+    unk_token: str | None = None
+    byte_fallback: bool = False
+
+
+class Specification(msgspec.Struct):
+    """What we read of a tokenizer.json."""
+
+    model: _Model
+    added_tokens: list[AddedToken] = []
+    normalizer: Any = None
+    pre_tokenizer: Any = None
+    piece_normalizer: Any = None
+
+    @classmethod
+    def read(cls, file: str) -> "Specification":
+        try:
+            return msgspec.json.decode(Path(file).read_bytes(), type=cls)
+        except msgspec.DecodeError as error:
+            raise RecipeError(f"{file} is no tokenizer.json ({error})") from None
+
+    def ids(self) -> dict[str, int]:
+        vocabulary = self.model.vocab
+        if isinstance(vocabulary, list):
+            vocabulary = {token: number for number, (token, _) in enumerate(vocabulary)}
+        return vocabulary | {token.content: token.id for token in self.added_tokens}
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """A tokenizer as a run uses it."""
+
+    title: str
+    file: str
+    sha256: str
+    size: int
+    eos: int
+    bos: int | None
+    pad: int
+    added: tuple[AddedToken, ...]
+    chat_template: str | None
+    template_tokens: dict[str, str]  # bos_token and the like, for the chat template
+
+    @property
+    def dtype(self) -> str:
+        return "uint16" if self.size <= 1 << 16 else "uint32"
+
+    @property
+    def identity(self) -> object:
+        return self.title, self.sha256, self.eos, self.bos, self.pad, self.chat_template, self.template_tokens
+
+
+def find_tokenizer(name: str) -> tuple[Path, Callable[[str], Path | None]]:
+    """Its tokenizer.json, and a way to get the files that lie beside it."""
+    if storage.is_url(name) or name.endswith(".json") or os.path.isabs(name) or os.path.exists(name):
+        file = resources.resolve(name)
+        file = file / "tokenizer.json" if file.is_dir() else file
+        if not file.is_file():
+            raise RecipeError(f"there is no tokenizer at {file}")
+        beside = file.name == "tokenizer.json"  # a config beside any other name may be another tokenizer's
+        return file, lambda other: file.with_name(other) if beside and file.with_name(other).is_file() else None
+
+    def from_hub(other: str) -> Path | None:
+        try:
+            return resources.hub_file(name, other)
+        except FileNotFoundError:
+            return None
+        except Exception as error:  # the client has many types
+            if type(error).__name__ in ("RemoteEntryNotFoundError", "EntryNotFoundError"):
+                return None
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise DolmakitError(
+                f"could not get {other} of '{name}' from the Hub ({type(error).__name__}: {cause}). "
+                "Check the name, or give the path of a tokenizer.json"
+            ) from None
+
+    if not (found := from_hub("tokenizer.json")):
+        raise RecipeError(f"the Hub model '{name}' has no tokenizer.json")
+    return found, from_hub
+
+
+def load_vocabulary(settings: TokenizerSettings) -> Vocabulary:
+    with under("name"):
+        file, beside = find_tokenizer(settings.name)
+        specification = Specification.read(str(file))
+        if specification.model.dropout:
+            raise RecipeError("this tokenizer has BPE dropout, so its ids are random; set `dropout` to null in it")
+    ids = specification.ids()
+    config = _read_json(beside("tokenizer_config.json"))
+    named = {
+        key: value["content"] if isinstance(value, dict) else value
+        for key, value in config.items()
+        if key.endswith("_token") and value and isinstance(value, str | dict)
+    }
+
+    def own(role: str) -> str | int | None:
+        found = named.get(f"{role}_token") or _read_json(beside("config.json")).get(f"{role}_token_id")
+        return found if isinstance(found, str | int) else None
+
+    def token_id(role: str, given: str | int | None) -> int:
+        with under(role):
+            if given is None:
+                specials = ", ".join(token.content for token in specification.added_tokens[:8] if token.special)
+                raise RecipeError(
+                    f"the tokenizer's files do not say which token is its {role.upper()}. Name it, as in "
+                    f"`tokenizer: {{name: ..., {role}: TOKEN}}` or --{role} TOKEN. "
+                    f"Its special tokens: {specials or 'none'}"
+                )
+            if isinstance(given, str) and given not in ids:
+                raise unknown("token", given, [token.content for token in specification.added_tokens])
+            if isinstance(given, int) and not 0 <= given < size:
+                raise RecipeError(f"the id {given} is outside the tokenizer's vocabulary of {size:,}")
+            return ids[given] if isinstance(given, str) else given
+
+    size = max(ids.values(), default=0) + 1
+    specials = [token.content for token in specification.added_tokens if token.special]
+    only_special = specials[0] if len(specials) == 1 and specials[0] in _USUAL_ENDS else None
+    eos = token_id("eos", _first(settings.eos, lambda: own("eos"), lambda: only_special))
+    bos = own("bos") if settings.bos is True else settings.bos
+    return Vocabulary(
+        title=_title(settings.name, file),
+        file=str(file),
+        sha256=hashlib.sha256(file.read_bytes()).hexdigest(),
+        size=size,
+        eos=eos,
+        bos=None if settings.bos is None or settings.bos is False else token_id("bos", bos),
+        pad=token_id("pad", _first(settings.pad, lambda: named.get("pad_token"), lambda: eos)),
+        added=tuple(specification.added_tokens),
+        chat_template=_chat_template(settings, config, beside),
+        template_tokens={"eos_token": next(token for token, number in ids.items() if number == eos)} | named,
+    )
+
+
+def _first(given: Any, *others: Callable[[], Any]) -> Any:
+    """The first that is not None; 0 is an id."""
+    for other in others:
+        given = other() if given is None else given
+    return given
+
+
+def _title(name: str, file: Path) -> str:
+    """A name without the user's folders or credentials."""
+    return file.name if storage.is_url(name) or os.path.exists(name) else name
+
+
+def _chat_template(settings: TokenizerSettings, config: Any, beside: Callable[[str], Path | None]) -> str | None:
+    if settings.chat_template:
+        if not (file := resources.resolve(settings.chat_template)).is_file():
+            raise RecipeError(f"there is no file {file}", ("chat_template",))
+        return file.read_text("utf-8-sig")
+    template = config.get("chat_template")
+    if isinstance(template, list):
+        template = next((entry["template"] for entry in template if entry["name"] == "default"), None)
+    if template is None and len(config) > 1 and (own := beside("chat_template.jinja")):
+        return own.read_text("utf-8")
+    return None if template is None else str(template)
+
+
+def _read_json(file: Path | None) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes())) if file else {}
+    except (ValueError, TypeError) as error:
+        raise DolmakitError(f"{file} is not a JSON object ({error})") from None

@@ -9,15 +9,17 @@ _TO_ASCII = {ord(wide): plain for plain, forms in SEPARATORS.items() for wide in
 _TO_ASCII |= {zero + digit: str(digit) for zero in (0x660, 0x6F0, 0xFF10) for digit in range(10)}
 
 _GAP = r"(?: ?[-./] ?| )"
-_AREA = rf"\( ?\+?\d{{1,5}} ?\){_GAP}?"
+_AREA = rf"\( ?\+?(?:\d{{1,5}}|0(?: \d\d?){{1,3}}) ?\){_GAP}?"
 _GROUPS = rf"(?:(?:{_GAP}|{_GAP}?{_AREA})\d{{1,12}}+){{0,7}}"
 _NUMBER = re.compile(
     r"(?=[\d(+])(?:"
-    rf"(?P<international>(?:\(\+\d{{1,4}}\){_GAP}?|(?<!\d)\+ ?(?:\(\d{{1,4}}\){_GAP}?|(?=[1-9])))\d{{1,15}}+{_GROUPS})"
+    rf"(?P<international>(?:\(\+\d{{1,4}}(?:[- ]\d{{1,4}})?\){_GAP}?|(?<!\d)\+ ?(?:\(\d{{1,4}}\){_GAP}?|(?=[1-9])))"
+    rf"\d{{1,15}}+{_GROUPS})"
     rf"|(?<!\d)(?<!\d[-.])(?:(?P<american>(?:1[-. ]?)?"
     rf"(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP}?|\d{{3}}(?: ?[-/] ?| )\d{{3}}{_GAP}|\d{{3}}\.\d{{3}}[-.])"
     r"\d{4})(?!\d|[-.]\d\d)"
-    r"|(?P<spelt>(?:1-)?8(?:00|33|44|55|66|77|88)-(?=[\dA-Z-]{7})[\dA-Z]{1,7}(?:-[\dA-Z]{1,6}){0,2}(?<=[A-Z]))(?!\w)"
+    r"|(?<!\w-)(?P<spelt>(?:1-)?8(?:00|33|44|55|66|77|88)-(?=[\dA-Z-]{7})(?=[\d-]{0,4}[A-Z])[\dA-Z]{1,8}"
+    r"(?:-[\dA-Z]{1,6}){0,2})(?!\w)"
     rf"|(?<!\d[:/ ])(?P<other>(?:{_AREA})?\d{{1,15}}+{_GROUPS})(?!\d)))",
     re.ASCII,
 )
@@ -27,14 +29,15 @@ _NO_PUNCTUATION = str.maketrans("", "", " -./()+")
 _LENGTHS = {"1": 11, "7": 11, "31": 11, "33": 11, "34": 11, "41": 11, "44": 12, "48": 11, "61": 11, "91": 12}
 
 _NATIONAL = re.compile(
-    r"(?:\(0[1-9]\d{0,4}\)|(?=.{10})0[1-9]\d{0,3}[-./ ]|(?=.{13})00[1-9]\d{0,2}[ -]).*"  # a trunk or exit code
+    r"(?:\(0[1-9 ][\d ]{0,6}\)|\d\d ?\(0\)|(?=.{10})0[1-9]\d{0,3}[-./ ]|(?=.{13})00[1-9]\d{0,2}[ -]).*"  # a trunk or exit code
     r"|(?=.{12})(?:8 ?)?\( ?(?!19\d\d|20\d\d)\d{2,4} ?\).*"  # an area code in brackets
-    r"|0[1-9]\d{8}|0(?:7\d|[89]0)\d{8}"  # a trunk code, without gaps
+    r"|0[1-9]\d{8,9}"  # a trunk code, without gaps
     r"|1[3-9]\d([ -])\d{4}\1\d{4}|1[38]00 \d{3} \d{3}|[6-9]\d{4} \d{5}"  # China, Australia, India
     r"|[2-9]\d\d \d\d \d{3}|[2-9]\d{1,2}(?: \d{3})?(?: \d\d){2,3}(?<=.{11})|[69]\d\d \d{3} (?!000)\d{3}"  # Europe
 )
 _NOT_A_PHONE = re.compile(
-    r"\d\d?([-./]) ?\d\d?\1 ?(?:19|20)\d\d(?!\d)|(?:19|20)\d\d([-./])[01]?\d\2[0-3]?\d(?!\d)|\d\d/(?:19|20)\d\d ?-"
+    r"\d\d?([-./]) ?\d\d?\1 ?(?:(?:1[6-9]|20)\d\d(?!\d)|\d\d )|(?:19|20)\d\d([-./])[01]?\d\2[0-3]?\d(?!\d)"  # dates
+    r"|\d\d/(?:19|20)\d\d ?-|0123456789$"
     r"|(?:19|20)\d\d ?- ?(?:19|20)\d\d$|\d\d?\.\d\d ?- ?\d\d?\.\d\d$|\d{5}-\d{4}$"  # years, hours, a ZIP code
 )
 
@@ -42,7 +45,9 @@ _NOT_A_PHONE = re.compile(
 _WORD = re.compile(r"[\W_]{0,9}+([^\W\d_]+)")
 _FILLER = re.compile(r"us|me|at|on|is|to|no|nr|n|number|num|numero|número|nummer|free|au|al|unter|now|today|or")
 _CUE = re.compile(f"{CUE_STEMS}|^(?:{CUE_WORDS})$")
-_OTHER_NUMBER = re.compile(r"i?va|vat|isbn|issn|upc|ean|sku|id|abn|rcs|siren|siret|ndc|item|part|order|code|model|doi")
+_OTHER_NUMBER = re.compile(
+    r"p?iva|p?i|cf|fiscale?|vat|tax|abn|rcs|siren|siret|isbn|issn|doi|upc|ean|sku|ndc|id|item|part|order|code|model"
+)
 
 
 def phones(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:

@@ -17,4 +17,8 @@ BUILT_IN = {
     "random": "sampling:Random",
     # Privacy, lists and patterns
     "pii": "pii:Pii",
+    "url": "url:Url",
+    "keywords": "patterns:Keywords",
+    "regex": "patterns:Regex",
+    "code": "code:Code",
 }

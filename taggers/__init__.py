@@ -11,6 +11,7 @@ BUILT_IN = {
     "c4_lines": "line_rules:C4Lines",
     "fineweb": "line_rules:FineWeb",
     "refinedweb": "refinedweb:RefinedWeb",
+    "madlad": "refinedweb:Madlad",
     "repetition": "repetition:Repetition",
     "compression": "repetition:Compression",
     "length": "length:Length",

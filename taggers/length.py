@@ -1,5 +1,6 @@
 """How long a text is."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -10,6 +11,7 @@ from dolmakit.kernels.segments import Words, split_words
 from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import character_counts, stripped
 from dolmakit.kernels.word_breaks import Split, split_further
+from dolmakit.options import Resource
 
 from .spans import lines_with_newlines, spans_of
 
@@ -19,13 +21,23 @@ class Length(Tagger):
 
     unit       `paragraph` gives a span for each line that is not blank, with its newline
     words      how to split them; `script` is at white space, but also cuts up Chinese, Japanese, Thai and the like
+    tokenizer  a Hub name or a tokenizer.json, to count tokens
     """
 
     unit: Literal["document", "paragraph"] = "document"
     words: Split = "script"
+    tokenizer: Resource | None = None
 
     def attributes(self) -> list[str]:
-        return ["characters", "bytes", "words", *["lines"] * (self.unit == "document")]
+        optional = {"tokens": self.tokenizer, "lines": self.unit == "document"}
+        return ["characters", "bytes", "words", *filter(optional.get, optional)]
+
+    def files(self) -> list[Path]:
+        if not self.tokenizer:
+            return []
+        from dolmakit.tokens.vocabulary import find_tokenizer
+
+        return [find_tokenizer(self.tokenizer)[0]]
 
     def tag_batch(self, batch: Batch) -> dict[str, Any]:
         if self.unit == "document":
@@ -37,4 +49,9 @@ class Length(Tagger):
 
     def _measure(self, text: Strings, words: Words) -> dict[str, Array]:
         word_counts = np.diff(split_further(text, words, self.words).offsets)
-        return {"characters": character_counts(text), "bytes": text.lengths, "words": word_counts}
+        found = {"characters": character_counts(text), "bytes": text.lengths, "words": word_counts}
+        if self.tokenizer:
+            from dolmakit.tokens.encoder import encoder
+
+            found["tokens"] = encoder(self.tokenizer).encode(text).lengths
+        return found

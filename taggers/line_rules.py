@@ -12,7 +12,7 @@ from dolmakit.kernels.passages import Passages, share
 from dolmakit.kernels.phrases import count_phrase, ends_with, ends_with_phrase
 from dolmakit.kernels.repeats import find_copies
 from dolmakit.kernels.segments import split_words
-from dolmakit.kernels.sentence_counts import TERMINALS, count_sentences
+from dolmakit.kernels.sentences import split_sentences
 from dolmakit.kernels.strings import Strings, offsets_of, repeated
 from dolmakit.kernels.unicode import character_counts, stripped, to_characters
 from dolmakit.kernels.word_breaks import split_further
@@ -22,6 +22,7 @@ from .spans import all_but, matches, spans_of, words_at
 
 CITATION = re.compile(rb"\[(?:\d*|edit|citation needed)]")
 POLICIES = ("terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies")
+TERMINALS = ".!?‼‽⁇⁈⁉。．｡！？﹒﹖﹗։؟۔।॥၊။።፧፨។៕"  # what ends a sentence in widely written scripts
 
 
 class C4Lines(Tagger):
@@ -62,7 +63,7 @@ class C4Lines(Tagger):
         return {
             "removed": all_but(batch, lines, keep),
             "citations": spans_of(batch, citations.where(keep[cited_line])),
-            "sentence_count": kept.sum(count_sentences(kept.text)),
+            "sentence_count": np.diff(split_sentences(kept.text).offsets[kept.offsets]),
             "has_lorem_ipsum": lines.sum(lorem_ipsum) > 0,
             "has_curly_brace": lines.sum(braces) > 0,
         }, kept

@@ -1,4 +1,4 @@
-"""The line corrections of RefinedWeb (Penedo et al., 2023), as DCLM and Dolma 3 apply them."""
+"""The line corrections of RefinedWeb (Penedo et al., 2023), and the sentence rules of MADLAD-400, as in Dolma 3."""
 
 import re
 from typing import Any
@@ -10,11 +10,12 @@ from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import Passages, share
 from dolmakit.kernels.phrases import count_class, count_phrase
 from dolmakit.kernels.segments import split_words
-from dolmakit.kernels.strings import Strings
+from dolmakit.kernels.sentences import split_sentences
+from dolmakit.kernels.strings import Strings, offsets_of
 from dolmakit.kernels.unicode import DIGIT, UPPER, stripped
 from dolmakit.kernels.word_breaks import split_further
 
-from .spans import all_but, matches, spans_of
+from .spans import all_but, matches, spans_of, words_at
 
 COUNTED = "likes shares comments retweets reposts quotes bookmarks upvotes downvotes downloads views followers"
 COUNTER = re.compile(rf"\W*\d[\d,.]*[kmb]?\s+(?:{COUNTED.replace(' ', '|')})\W*", re.IGNORECASE)
@@ -51,6 +52,23 @@ class RefinedWeb(Tagger):
             "phrases": spans_of(batch, phrases.where(keep[phrase_line])),
             "fraction_of_words_removed": share(lines.sum(word_counts - words_left * keep), lines.sum(word_counts)),
         }
+
+
+class Madlad(Tagger):
+    """MADLAD-400's sentence rules: how many there are, and how many read like a list of names."""
+
+    def attributes(self) -> list[str]:
+        return ["sentence_count", "fraction_of_capitalized_sentences"]
+
+    def tag_batch(self, batch: Batch) -> dict[str, Any]:
+        words = split_further(batch.text, batch.words, "unicode")
+        sentences = Passages.of(batch.text, split_sentences(batch.text))
+        first_words = sentences.word_offsets(words)
+        initials = words_at(batch.text, words.edges[:, :1] + np.array([0, 1], np.int32))
+        capitalized, word_counts = np.diff(offsets_of(count_class(initials, UPPER))[first_words]), np.diff(first_words)
+        count = sentences.sum(word_counts > 0)
+        list_like = sentences.sum((word_counts >= 12) & (2 * capitalized > word_counts))
+        return {"sentence_count": count, "fraction_of_capitalized_sentences": share(list_like, count)}
 
 
 def _counters(lines: Strings) -> Array:

@@ -5,7 +5,7 @@ from hypothesis import given
 from dolmakit import Batch, Span
 from dolmakit.kernels.word_breaks import split_further
 from dolmakit.plugins.configured import configure
-from support import batches_of_texts, tag
+from support import batches_of_texts, optional, tag
 
 
 def split(texts, how):
@@ -30,6 +30,13 @@ def test_paragraphs_are_lines_that_are_not_blank():
         "bytes": [Span(0, 4, 5), Span(7, 11, 12)],
         "words": [Span(0, 4, 2), Span(7, 11, 2)],
     }
+
+
+def test_tokens_are_the_tokenizers():
+    tokenizer = str(optional("DOLMAKIT_MODELS", "gpt2/tokenizer.json"))
+    texts = ["", "Hello world\n\nHello"]  # GPT-2 has a token for each word and for a newline
+    assert [row["tokens"] for row in tag("length", texts, tokenizer=tokenizer)] == [[Span(0, 0, 0)], [Span(0, 18, 5)]]
+    assert tag("length", texts, tokenizer=tokenizer, unit="paragraph")[1]["tokens"] == [Span(0, 12, 3), Span(13, 18, 1)]
 
 
 @pytest.mark.parametrize(

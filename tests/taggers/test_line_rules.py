@@ -52,6 +52,13 @@ def test_sentences_are_counted_in_the_lines_that_stay(text, count):
     assert tag("c4_lines", [text])[0]["sentence_count"][0].score == count
 
 
+def test_madlad_finds_long_sentences_of_capitalized_words():
+    text = "Émile Zola " * 6 + "came. A Short Title! So " + "some Long list " * 5 + "ends.\nThe end"
+    empty, row = tag("madlad", ["", text])
+    assert [empty["sentence_count"][0].score, row["sentence_count"][0].score] == [0, 4]
+    assert row["fraction_of_capitalized_sentences"][0].score == 1 / 4
+
+
 def test_fineweb_measures_the_cleaned_text():
     long = "This line, which is not short, ends well."
     (row,) = tag("fineweb", [f"Home\nHome\n{long}[1]\n\nno end here\n  no end here\r\nWe use cookies a lot.\n"])

@@ -9,6 +9,7 @@ from support import batches_of_texts, tag
 TAGGERS = [
     *[("gopher", {"variant": variant}) for variant in ("dolma", "fineweb", "dclm")],
     *[(name, {}) for name in ("c4", "c4_lines", "fineweb", "refinedweb", "repetition", "compression", "length")],
+    ("madlad", {}),
     ("gopher", {"script_aware": True}),
     ("repetition", {"unit": "words"}),
     ("length", {"unit": "paragraph"}),

@@ -1,0 +1,10 @@
+# Masks personal details and secrets. Every other preset extends it.
+tag: [pii]
+edit:
+  - {spans: pii.email, replace: "|||EMAIL_ADDRESS|||"}
+  - {spans: pii.phone, replace: "|||PHONE_NUMBER|||"}
+  - {spans: pii.ip, replace: "|||IP_ADDRESS|||"}
+  - {spans: pii.card, replace: "|||CARD_NUMBER|||"}
+  - {spans: pii.iban, replace: "|||IBAN|||"}
+  - {spans: pii.api_key, replace: "|||API_KEY|||"}
+  - {spans: pii.private_key, replace: "|||PRIVATE_KEY|||"}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from dolmakit.plugins.tagger import Tagger as Tagger
     from dolmakit.recipe.run import run as run
     from dolmakit.tokens.reader import Tokens as Tokens
+    from dolmakit.train import train_classifier as train_classifier
 
 # Names load on first use, so that importing the package costs nothing.
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "Tagger": "plugins.tagger",
     "run": "recipe.run",
     "Tokens": "tokens.reader",
+    "train_classifier": "train",
 }
 __all__ = list(_HOMES)
 

@@ -23,6 +23,7 @@ COMMANDS = {
     "mix": "stages:mix",
     "tokenize": "stages:tokenize",
     "taggers": "taggers:taggers",
+    "train": "train:train",
 }
 
 

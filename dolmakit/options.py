@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
+from dolmakit.data.urls import without_secrets
 from dolmakit.errors import RecipeError, under, unknown
 
 _MULTIPLES = {"": 1, "K": 10**3, "M": 10**6, "B": 10**9, "G": 10**9, "T": 10**12}
@@ -41,12 +42,12 @@ def locate(path: Any, folder: str) -> Any:
 
     if not (path := re.sub(r"\$\{(\w+)\}", variable, os.fspath(path)).removeprefix("file://")):
         raise RecipeError("the path is empty")
-    return path.rstrip("/") if "://" in path else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+    return without_secrets(path) if "://" in path else os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
 
 
 def _locate_if_file(name: Any, folder: str) -> Any:
     located = locate(name, folder)
-    if not isinstance(located, str):
+    if not isinstance(located, str) or "://" in located:
         return located
     return located if str(name).startswith((".", "~", "$")) or os.path.exists(located) else os.fspath(name)
 

@@ -40,8 +40,8 @@ class Store(Protocol):
 
     def remove_folder(self, folder: str) -> None: ...
 
-    def remove_partials(self, folder: str) -> None:
-        """Clear away what a killed `create` left in a folder."""
+    def remove_partials(self, paths: Iterable[str]) -> None:
+        """Clear away what a killed `create` of these files left."""
 
     def lock(self, path: str) -> AbstractContextManager[None]:
         """Held by one process at a time, and freed when it dies. Raises `Locked` if another has it."""
@@ -105,9 +105,10 @@ class LocalStore:
         with suppress(FileNotFoundError):
             shutil.rmtree(folder)
 
-    def remove_partials(self, folder: str) -> None:
-        found = self.walk(folder, lambda name: name.startswith(".dolmakit-") and name.endswith(PARTIAL))
-        self.remove([f"{folder}/{name}" for name, _ in found], folder)
+    def remove_partials(self, paths: Iterable[str]) -> None:
+        for folder in set(map(os.path.dirname, paths)):
+            found = self.walk(folder, lambda name: name.startswith(".dolmakit-") and name.endswith(PARTIAL))
+            self.remove([f"{folder}/{name}" for name, _ in found], folder)
 
     @contextmanager
     def lock(self, path: str) -> Iterator[None]:
@@ -135,8 +136,29 @@ def is_url(path: str) -> bool:
 
 def store(path: str) -> Store:
     if is_url(path):
-        raise DolmakitError(f"{path}: only local files are supported")
+        from dolmakit.data.remote import store_for
+
+        return store_for(path.partition("://")[0], os.getpid())
     return LocalStore()
+
+
+def by_store(paths: Iterable[str]) -> list[tuple[Store, list[str]]]:
+    """Paths in groups, one for this machine and one for each bucket."""
+    groups: dict[str, list[str]] = {}
+    for path in paths:
+        groups.setdefault("/".join(path.split("/", 3)[:3]) if is_url(path) else "", []).append(path)
+    return [(store(own[0]), own) for own in groups.values()]
+
+
+def stamps(paths: Iterable[str]) -> list[Stamp | None]:
+    paths = list(paths)
+    found = {path: stamp for one, own in by_store(paths) for path, stamp in zip(own, one.stamps(own), strict=True)}
+    return [found[path] for path in paths]
+
+
+def remove_partials(paths: Iterable[str]) -> None:
+    for one, own in by_store(paths):
+        one.remove_partials(own)
 
 
 def open_file(path: str) -> IO[bytes]:

@@ -1,6 +1,5 @@
 """Skipping, retries and progress, for every stage and every backend."""
 
-import posixpath
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -67,7 +66,7 @@ class Engine:
         self._live.add(name)
         if not self.receipts.fresh([(name, key)])[0]:
             self.receipts.claim([path])
-            self._store.remove_partials(posixpath.dirname(path))
+            storage.remove_partials([path])
             storage.write_bytes(path, content)
             self.receipts.record(name, key, [(path, storage.stamp(path))], None)
 
@@ -104,8 +103,7 @@ class Engine:
             self.backend.stop()
             raise
         finally:
-            for folder in set(map(posixpath.dirname, published)):
-                self._store.remove_partials(folder)
+            storage.remove_partials(published)
         if errors:
             raise _combined([errors[number] for number in sorted(errors)])
         return [receipt for receipt in receipts if receipt]

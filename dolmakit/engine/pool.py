@@ -14,6 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from dolmakit.data import urls
 from dolmakit.engine.tasks import Outcome, Task, execute
 
 _counters: Any = None
@@ -46,7 +47,8 @@ class ProcessPool:
             # Forking starts a worker in a millisecond, but only Linux makes it safe.
             context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
             self._counters = context.Array("q", self.bytes_read())
-            self._executor = ProcessPoolExecutor(self.workers, context, _start_worker, (os.getpid(), self._counters))
+            start = os.getpid(), self._counters, urls.secrets
+            self._executor = ProcessPoolExecutor(self.workers, context, _start_worker, start)
         try:
             return self._executor.submit(execute, calls, _count)
         except BrokenExecutor as error:
@@ -72,9 +74,10 @@ def _count(stored: int, content: int) -> None:
         _counters[1] += content
 
 
-def _start_worker(parent: int, counters: Any) -> None:
+def _start_worker(parent: int, counters: Any, secrets: dict[str, str]) -> None:
     global _counters
     _counters = counters
+    urls.secrets.update(secrets)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_follow, args=(parent,), daemon=True).start()

@@ -1,6 +1,5 @@
 """What has been done, and which files are ours: a journal in the output's hidden folder."""
 
-import posixpath
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -45,7 +44,7 @@ class Receipts:
         found = [self._all.receipts.get(name) for name, _ in keys]
         found = [old if old and old.key == key else None for old, (_, key) in zip(found, keys, strict=True)]
         paths = [path for receipt in found if receipt for path in receipt.outputs]
-        now = dict(zip(paths, self._store.stamps(map(self.absolute, paths)), strict=True))
+        now = dict(zip(paths, storage.stamps(map(self.absolute, paths)), strict=True))
         return [old if old and all(now[path] == was for path, was in old.outputs.items()) else None for old in found]
 
     def record(self, name: str, key: str, outputs: Iterable[tuple[str, Stamp | None]], result: Any) -> Receipt:
@@ -72,7 +71,7 @@ class Receipts:
         They are `vouched` for if another output's receipts have claimed them for this run.
         """
         new = [path for path in paths if not self.owns(path)]
-        for path, stamp in zip(new, self._store.stamps(new), strict=True):
+        for path, stamp in zip(new, storage.stamps(new), strict=True):
             if stamp and not vouched:
                 raise DolmakitError(f"{path} exists, and dolmakit did not write it. Move it, or choose another output")
         self._new.claimed.update(map(self.relative, new))
@@ -82,9 +81,9 @@ class Receipts:
     def remove(self, paths: Iterable[str]) -> None:
         """Remove those of the files that are ours."""
         ours = [path for path in paths if self.owns(path)]
-        for folder in set(map(posixpath.dirname, ours)):
-            self._store.remove_partials(folder)
-        self._store.remove(ours, self._root)
+        for store, own in storage.by_store(ours):
+            store.remove_partials(own)
+            store.remove(own, self._root)
 
     def keep_only(self, names: set[str]) -> None:
         """Drop all other receipts, and remove our files that none of these lists."""
@@ -106,7 +105,7 @@ class Receipts:
             self._all.receipts = {name: receipt for name, receipt in self._all.receipts.items() if receipt}
             self._write(self._all)
             self._store.remove([f"{self._folder}/{name}" for name in self._pages[:-1]], self._folder)
-            self._store.remove_partials(self._folder)
+            self._store.remove_partials([f"{self._folder}/{self._pages[-1]}"])
             self._pages, self._new, self._changed = self._pages[-1:], _Page(), False
 
     def relative(self, path: str) -> str:

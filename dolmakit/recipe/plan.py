@@ -212,7 +212,7 @@ def _given_stamps(shards: Sequence[Shard], set_name: str) -> object:
                 f"attributes lie in ROOT/attributes, beside ROOT/documents, but {shard.path} is in no such folder"
             )
     paths = [str(shard.attributes_beside(set_name)) for shard in shards]
-    stamps = storage.store(paths[0]).stamps(paths)
+    stamps = storage.stamps(paths)
     folder = posixpath.join(posixpath.dirname(str(shards[0].documents_folder)), "attributes")
     if not any(stamps) and not storage.store(folder).is_folder(f"{folder}/{set_name}"):
         known = {path.partition("/")[0] for path, _ in storage.store(folder).walk(folder, lambda path: path[0] != ".")}

@@ -89,11 +89,12 @@ class Engine:
             self.receipts.claim(published)
             self.receipts.remove(self.withdrawn)
         errors: dict[int, BaseException] = {}
+        stale: list[str] = []  # removed once no task is writing beside them
         try:
             for call, outcome in self._dispatch(title, tasks, list(calls.values())):
                 if outcome.error:
                     errors[call[0]] = outcome.error
-                    self.receipts.remove(path for number in call for path in tasks[number].outputs)  # now stale
+                    stale += [path for number in call for path in tasks[number].outputs]
                     continue
                 for number, (result, stamps) in zip(call, outcome.results, strict=True):
                     task = tasks[number]
@@ -103,6 +104,7 @@ class Engine:
             self.backend.stop()
             raise
         finally:
+            self.receipts.remove(stale)
             storage.remove_partials(published)
         if errors:
             raise _combined([errors[number] for number in sorted(errors)])

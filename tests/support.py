@@ -90,7 +90,7 @@ def cli(*arguments, cwd, status=0, **options):
     return done
 
 
-def run_on(folder, sources, processes=1, **sections):
+def run_on(folder, sources, /, processes=1, **sections):
     """Write each source's documents to FOLDER/NAME/documents, and run a recipe with these sections into FOLDER/out."""
     for name, documents in sources.items():
         if not (folder / name).exists():

@@ -1,0 +1,91 @@
+import functools
+import json
+
+import numpy as np
+import pytest
+import tokenizers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dolmakit.kernels.strings import Strings
+from dolmakit.tokens import encoder as encoders
+from dolmakit.tokens.vocabulary import Specification, find_tokenizer
+from support import GPT2, SMOLLM2, corpus_texts, prose
+
+PIECES = [
+    *" \n\r\t\x1c\x85\xa0\u2003'.,!a1é中😀\x04\0",
+    "  ",
+    "'s",
+    "'LL",
+    "the",
+    "123456",
+    "<|endoftext|>",
+    "[MARK]",
+    "y" * 20,
+]
+texts = st.lists(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), min_size=1, max_size=6)
+
+
+@functools.cache
+def library(name):
+    return tokenizers.Tokenizer.from_file(find_tokenizer(name)[0]).compile()
+
+
+def assert_same_ids(name, batch, coder=None):
+    found = (coder or encoders.encoder(name)).encode(Strings.of(batch))
+    expected = library(name).encode_batch(batch, add_special_tokens=False, encode_special_tokens=True)
+    for start, end, encoding in zip(found.starts, found.ends, expected, strict=True):
+        assert np.array_equal(found.data[start:end], np.from_dlpack(encoding.ids_dlpack))
+
+
+@pytest.fixture(scope="module")
+def split_style(tmp_path_factory):
+    """GPT-2's vocabulary with the pre-tokenizer of Llama 3 and OLMo 2, and an added token that is not special."""
+    specification = json.loads(find_tokenizer(GPT2)[0].read_text())
+    split = {
+        "type": "Split",
+        "pattern": {"Regex": max(encoders._SPACE_SAFE_PATTERNS, key=len)},
+        "behavior": "Isolated",
+        "invert": False,
+    }
+    last = specification["pre_tokenizer"] | {"use_regex": False}
+    specification["pre_tokenizer"] = {"type": "Sequence", "pretokenizers": [split, last]}
+    specification["added_tokens"].append(
+        specification["added_tokens"][0] | {"id": 50257, "content": "[MARK]", "special": False}
+    )
+    file = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
+    file.write_text(json.dumps(specification))
+    return str(file)
+
+
+@settings(max_examples=300)
+@given(texts)
+def test_remembered_ids_are_the_librarys(split_style, batch):
+    for name in (GPT2, SMOLLM2, split_style):
+        assert_same_ids(name, batch)
+
+
+@pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "google-t5/t5-small"])
+def test_other_tokenizers_take_no_shortcut(name):
+    assert not encoders.safe_cuts(Specification.read(find_tokenizer(name)[0]))
+    assert_same_ids(name, [prose(1), "", "Héllo </s> [SEP]"])
+
+
+def test_the_shortcut_is_taken_where_it_is_safe(split_style):
+    cuts = [encoders.safe_cuts(Specification.read(find_tokenizer(name)[0])) for name in (GPT2, SMOLLM2, split_style)]
+    assert cuts == [" \n", " \n", " "]
+
+
+def test_a_full_memory_is_cleared(monkeypatch):
+    monkeypatch.setattr(encoders, "_SLOTS", 256)
+    coder = encoders.Encoder(str(find_tokenizer(GPT2)[0]))
+    for seed, words in enumerate([100, 100, 100, 3000, 100]):
+        assert_same_ids(GPT2, [prose(seed, words)], coder)
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOLLM2])
+@pytest.mark.parametrize("source", ["web", "wiki", "books", "code"])
+def test_ids_are_the_librarys_on_the_whole_corpus(name, source):
+    batch = corpus_texts(source, shards=None)
+    for start in range(0, len(batch), 300):
+        assert_same_ids(name, batch[start : start + 300])

@@ -49,8 +49,8 @@ def _escaped(text: str) -> str:
 
 
 class TokenWriter:
-    def __init__(self, streams: dict[str, Any], layout: Format) -> None:
-        self._streams, self._layout = streams, layout
+    def __init__(self, streams: dict[str, Any], layout: Format, dtype: str) -> None:
+        self._streams, self._layout, self._dtype = streams, layout, np.dtype(dtype).newbyteorder("<")
         self.sequence_lengths: list[Array] = []
         self.tokens = 0
 
@@ -60,7 +60,7 @@ class TokenWriter:
         """`entries` are the starts and ends in `ids` of documents, and their `index_entries`."""
         starts, ends, rest = entries
         lines = join([integers(starts + self.tokens), b",", integers(ends + self.tokens), rest]).joined()
-        self._streams[self._layout.ids].write(ids.astype(ids.dtype.newbyteorder("<"), copy=False))
+        self._streams[self._layout.ids].write(ids.astype(self._dtype, copy=False))
         self._streams[INDEX].write(CODECS[".gz"].compress(lines))
         if mask is not None:
             self._streams[self._layout.mask].write(mask)
@@ -77,7 +77,7 @@ def write_tokens(
     with ExitStack() as stack:
         suffixes = FORMATS[format].suffixes(masked=masked)
         streams = {suffix: stack.enter_context(create_digested(stem + suffix, digests)) for suffix in suffixes}
-        writer = TokenWriter(streams, FORMATS[format])
+        writer = TokenWriter(streams, FORMATS[format], about[1])
         yield writer
         lengths = np.concatenate(writer.sequence_lengths)
         offsets = offsets_of(lengths).astype("<i8")

@@ -35,7 +35,7 @@ def mark_shard(method: Method, parts: Parts, part: Part, mail: Sequence[str], pa
                 if "other" in found:
                     kept[found["key"] - base] = found["other"]
             spans = method.spans(documents, hits)
-            attribute = Attribute.of(spans._replace(scores=spans.scores.round(5)), documents["length"])
+            attribute = Attribute(spans._replace(scores=spans.scores.round(5)), method.has_key(documents, spans))
             write(encode_rows(row_heads(documents["id"], documents["source"]), {method.attribute_key: attribute}))
             if method.WHOLE_DOCUMENTS and len(rows := np.flatnonzero(hits)):
                 members.add(_members(method, parts, take(documents, rows), base + rows, kept[rows]))

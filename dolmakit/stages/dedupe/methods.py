@@ -85,6 +85,10 @@ class Method:
         rows = np.flatnonzero(hits)
         return Spans.from_rows(len(hits), rows, np.zeros_like(rows), documents["length"][rows])
 
+    def has_key(self, documents: Records, spans: Spans) -> Array:
+        """Which of these documents' attribute rows hold the key, with spans or without."""
+        return np.ones(spans.size, np.bool_)
+
 
 @dataclass(frozen=True)
 class Exact(Method):

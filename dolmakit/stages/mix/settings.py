@@ -95,6 +95,7 @@ class Mix:
     vocabulary: Vocabulary | None
     folder: str
     tokens_folder: str
+    prefix: str = "part-"  # of its numbered files
 
     @property
     def unit(self) -> str:
@@ -123,6 +124,7 @@ class Mix:
             self.parts,
             self.seed,
             self.share,
+            self.prefix,
             layout,
             self.vocabulary and self.vocabulary.identity,
         )

@@ -27,7 +27,7 @@ class Layout:
     schema: bytes | None  # for Parquet
 
     def stem(self, number: int) -> str:
-        return f"part-{number:05d}"
+        return f"{self.mix.prefix}{number:05d}"
 
     def documents_path(self, number: int) -> str | None:
         suffix = {"jsonl": ".jsonl.zst", "parquet": ".parquet"}.get(self.mix.settings.documents)

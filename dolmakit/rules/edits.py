@@ -43,6 +43,8 @@ class Edit:
 
     def chosen(self, columns: Columns) -> Spans:
         spans = columns.spans(self.name)
+        # Tools that count a newline with every line end a last line one past the text.
+        spans = spans._replace(ends=spans.ends - (spans.ends == columns.batch.lengths[spans.rows] + 1))
         low, high = (-np.inf if self.min_score is None else self.min_score), self.max_score
         return spans.where((spans.scores >= low) & (spans.starts < spans.ends) & (high is None or spans.scores < high))
 

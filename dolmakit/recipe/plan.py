@@ -200,12 +200,12 @@ def _source(recipe: Recipe, name: str, drops: dict[str, Rule], kind: Kind, skip_
     ]
     root = None if kind == "beside" else f"{settings.output}/attributes/{name}".rstrip("/")
     with under("sources", name, "attributes"):
-        given = [_given_stamps(shards, set_name) for set_name in own.attributes]
+        given = [given_stamps(shards, set_name) for set_name in own.attributes]
     view = View(shards[0], root, given=own.attributes, drops=drops, edits=(*settings.edit, *own.edit))
     return Source(name, tuple(shards), view, key_of([shard.identity for shard in shards], given))
 
 
-def _given_stamps(shards: Sequence[Shard], set_name: str) -> object:
+def given_stamps(shards: Sequence[Shard], set_name: str) -> object:
     for shard in shards:
         if shard.documents_folder is None:
             raise RecipeError(

@@ -22,15 +22,8 @@ def dedupe(engine: Engine, sources: Sequence[Source], method: Method) -> tuple[l
     """The sources with the method's verdicts added, and its counts."""
     chosen = [source for source in sources if source.name in method.sources or not method.sources]
     indexed = [part for folder in method.against for part in open_index(folder, method)]
-    saved = method.save_index and engine.receipts.relative(_index_folder(engine, method))
-    indexes = [storage.stamp(f"{folder}/{INDEX_FILE}") for folder in method.against]
-    settings = type(method).__name__, vars(method) | {"against": None, "save_index": None}  # folders may move
-    key = key_of(settings, indexes, [source.identity(method.rules.values()) for source in chosen])
-    counts = engine.step(
-        f"dedupe {method.name}",
-        key_of(key, saved),
-        lambda step: _Job(engine, step, method, all_views(chosen)).run(indexed),
-    )
+    versions = [storage.stamp(f"{folder}/{INDEX_FILE}") for folder in method.against]
+    key, counts = find_duplicates(engine, chosen, method, indexed, versions)
     attribute = f"{method.name}.duplicate"
     drop = Rule(f"count({attribute}) > 0" if method.WHOLE_DOCUMENTS else f"fraction({attribute}) >= 1")
     edit = None if method.WHOLE_DOCUMENTS else Edit(attribute)
@@ -38,6 +31,21 @@ def dedupe(engine: Engine, sources: Sequence[Source], method: Method) -> tuple[l
     return [
         source.with_set(method.name, made, drop, edit) if source.name in names else source for source in sources
     ], counts
+
+
+def find_duplicates(
+    engine: Engine, sources: Sequence[Source], method: Method, indexed: Sequence[Part], versions: object
+) -> tuple[str, dict[str, Any]]:
+    """Write the method's attribute set, and give its key and counts. `versions` changes when `indexed` does."""
+    saved = method.save_index and engine.receipts.relative(_index_folder(engine, method))
+    settings = type(method).__name__, vars(method) | {"against": None, "save_index": None}  # folders may move
+    key = key_of(settings, versions, [source.identity(method.rules.values()) for source in sources])
+    counts = engine.step(
+        f"dedupe {method.name}",
+        key_of(key, saved),
+        lambda step: _Job(engine, step, method, all_views(sources)).run(indexed),
+    )
+    return key, counts
 
 
 def clusters_file(output: str, name: str) -> str:

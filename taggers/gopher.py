@@ -99,10 +99,10 @@ class Gopher(Tagger):
         }
 
     def _as_dclm(self, batch: Batch, spaced: Words, lines: Passages) -> Measures:
-        counts, spaced_count = count_words(batch.text, spaced, self.required), np.diff(spaced.offsets)
         words = split_further(batch.text, spaced, "unicode")
         running = count_words(batch.text, words, self.required).running
         repeated, _ = repeats.repeated_ngrams(words, running, repeats.COVERED_WORDS)
+        counts, spaced_count = count_words(batch.text, spaced, self.required), np.diff(spaced.offsets)
         symbols = {symbol: count_phrase(batch.text, symbol) for symbol in ("#", "...", ". . .", "…")}
         filled, paragraphs = lines.where(lines.text.lengths > 0), lines.paragraphs()
         trails_off = np.any([ends_with_phrase(filled.text, ending) for ending in ("...", ". . .", "…")], axis=0)

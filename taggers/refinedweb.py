@@ -11,11 +11,11 @@ from dolmakit.kernels.passages import Passages, share
 from dolmakit.kernels.phrases import count_class, count_phrase
 from dolmakit.kernels.segments import split_words
 from dolmakit.kernels.sentences import split_sentences
-from dolmakit.kernels.strings import Strings, offsets_of
+from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import DIGIT, UPPER, stripped
 from dolmakit.kernels.word_breaks import split_further
 
-from .spans import all_but, matches, spans_of, words_at
+from .spans import all_but, matches, spans_of
 
 COUNTED = "likes shares comments retweets reposts quotes bookmarks upvotes downvotes downloads views followers"
 COUNTER = re.compile(rf"\W*\d[\d,.]*[kmb]?\s+(?:{COUNTED.replace(' ', '|')})\W*", re.IGNORECASE)
@@ -64,8 +64,9 @@ class Madlad(Tagger):
         words = split_further(batch.text, batch.words, "unicode")
         sentences = Passages.of(batch.text, split_sentences(batch.text))
         first_words = sentences.word_offsets(words)
-        initials = words_at(batch.text, words.edges[:, :1] + np.array([0, 1], np.int32))
-        capitalized, word_counts = np.diff(offsets_of(count_class(initials, UPPER))[first_words]), np.diff(first_words)
+        starts = words.edges[:, 0].astype(np.int64)
+        capitals = np.flatnonzero(count_class(Strings(batch.text.data, starts, starts + 1), UPPER))
+        capitalized, word_counts = np.diff(np.searchsorted(capitals, first_words)), np.diff(first_words)
         count = sentences.sum(word_counts > 0)
         list_like = sentences.sum((word_counts >= 12) & (2 * capitalized > word_counts))
         return {"sentence_count": count, "fraction_of_capitalized_sentences": share(list_like, count)}

@@ -47,7 +47,7 @@ def split_further(text: Strings, words: Words, how: Split) -> Words:
     offsets, edges = np.zeros_like(words.offsets), np.empty((text.total + 1, 2), np.int32)
     style = {"script": _SCRIPT, "unicode": _UNICODE, "punctuation": _PUNCTUATION}[how]
     count = _split_further(text.data, words, style, offsets, edges)
-    return hashed_words(text, offsets, edges[:count])
+    return words if np.array_equal(edges[:count], words.edges) else hashed_words(text, offsets, edges[:count])
 
 
 @inline

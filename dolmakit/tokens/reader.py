@@ -4,6 +4,7 @@ import bisect
 import functools
 import json
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -26,29 +27,38 @@ class Entry(NamedTuple):
     line: int
 
 
+def _entry(line: bytes) -> Entry:
+    start, end, id, path, number = line.decode().split(",")
+    return Entry(int(start), int(end), unquote(id), unquote(path), int(number))
+
+
 class TokenFile:
     def __init__(self, folder: str, about: dict[str, Any], metadata: dict[str, Any]) -> None:
         self.name, self.tokens = str(about["name"]), int(about["tokens"])
         self.path = f"{folder}/{self.name}{FORMATS[metadata['format']].ids}"
-        self._index, self._dtype = f"{folder}/{self.name}{INDEX}", np.dtype(metadata["dtype"]).newbyteorder("<")
+        self.entries_path = f"{folder}/{self.name}{INDEX}"
+        self.dtype = np.dtype(metadata["dtype"]).newbyteorder("<")
 
     def read(self, start: int = 0, end: int | None = None) -> Array:
         end = self.tokens if end is None else min(end, self.tokens)
         with storage.open_file(self.path) as stream:
-            stream.seek(start * self._dtype.itemsize)
-            return np.frombuffer(stream.read(max(end - start, 0) * self._dtype.itemsize), self._dtype)
+            stream.seek(start * self.dtype.itemsize)
+            return np.frombuffer(stream.read(max(end - start, 0) * self.dtype.itemsize), self.dtype)
 
     @functools.cached_property
     def _lines(self) -> list[bytes]:
-        with storage.open_file(self._index) as stream:
+        with storage.open_file(self.entries_path) as stream:
             return CODECS[".gz"].reader(stream).read().splitlines()
 
     def __len__(self) -> int:
         return len(self._lines)
 
     def __getitem__(self, number: int) -> Entry:
-        start, end, id, path, line = self._lines[number].decode().split(",")
-        return Entry(int(start), int(end), unquote(id), unquote(path), int(line))
+        return _entry(self._lines[number])
+
+    def __iter__(self) -> Iterator[Entry]:
+        with storage.open_file(self.entries_path) as stream:
+            yield from map(_entry, CODECS[".gz"].reader(stream))
 
     def at(self, offset: int) -> Entry | None:
         """The document that holds the token at an offset; None for padding."""

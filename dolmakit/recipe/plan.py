@@ -20,6 +20,7 @@ from dolmakit.rules.rule import Rule
 from dolmakit.stages.counts import BLANK
 from dolmakit.stages.dedupe.methods import METHODS, Method
 from dolmakit.stages.dedupe.parts import open_index
+from dolmakit.stages.index.stage import require_extra
 from dolmakit.stages.mix.settings import Mix, MixSettings, Part
 from dolmakit.stages.sources import BASIC_FIELDS, Source, View
 from dolmakit.tokens.vocabulary import Vocabulary, load_vocabulary
@@ -172,6 +173,10 @@ def _mix(recipe: Recipe, name: str, mix: MixSettings, vocabulary: Vocabulary | N
     ):
         with under(key):
             _needed(vocabulary)
+    if mix.index:
+        with under("index"):
+            _needed(vocabulary)
+            require_extra("pydivsufsort")
     if mix.split is not None and mix.split not in settings.splits:
         raise unknown("split", mix.split, settings.splits, ("split",))
     folder = f"{settings.output}/mixes/{name}"

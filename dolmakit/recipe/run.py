@@ -24,10 +24,12 @@ from dolmakit.stages.counts import Counts
 from dolmakit.stages.decontaminate.stage import decontaminate
 from dolmakit.stages.dedupe.parts import INDEX_FILE
 from dolmakit.stages.dedupe.stage import dedupe
+from dolmakit.stages.index.stage import build_index
 from dolmakit.stages.mix.stage import build_mix, preview_mix
 from dolmakit.stages.sources import Source, all_views
 from dolmakit.stages.tag import tag
 from dolmakit.stages.tally import set_aside, tally
+from dolmakit.tokens.reader import Tokens
 
 log = logging.getLogger("dolmakit")
 _PREVIEW_BYTES, _PREVIEW_SHARDS = 32 << 20, 8  # stored, for each source
@@ -122,6 +124,9 @@ def _run_stages(engine: Engine, plan: Plan) -> dict[str, Any]:
     for mix in plan.mixes:
         mixes[mix.name], found = build_mix(engine, sources, mix)
         counts |= found
+        if mix.settings.index:
+            index = build_index(engine, Tokens(mix.tokens_folder), f"{mix.folder}/index")
+            mixes[mix.name] = mixes[mix.name] | {"index": index}
     if whole or sources[0].shards[0].skip_bad_lines:
         counts |= tally(engine, [source for source in sources if source.shards[0] not in counts])
     if rejecting := [shard for shard, found in counts.items() if found.rejected]:

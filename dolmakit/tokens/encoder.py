@@ -21,7 +21,7 @@ _SPACE_SAFE_PATTERNS = {
     for digits in (r"\p{N}{1,3}", r"\p{N}")
 }
 _SLOTS = 1 << 21
-_PLAIN: dict[str, Any] = {"add_special_tokens": False, "padding": None, "truncation": None}
+PLAIN: dict[str, Any] = {"add_special_tokens": False, "padding": None, "truncation": None}
 
 
 @functools.cache
@@ -78,13 +78,13 @@ class Encoder:
 
     def encode_markup(self, text: str) -> Array:
         """The ids of a text in which special tokens count as such."""
-        return self._ids(self.library.encode(text, **_PLAIN))
+        return self._ids(self.library.encode(text, **PLAIN))
 
     def decode(self, ids: Array) -> str:
         return self.library.decode(ids.tolist(), skip_special_tokens=False)
 
     def _ask(self, text: Strings) -> Strings:
-        encodings = self.library.encode_batch(text.decoded(), encode_special_tokens=True, **_PLAIN)
+        encodings = self.library.encode_batch(text.decoded(), encode_special_tokens=True, **PLAIN)
         data = np.concatenate([*map(self._ids, encodings), buffer(0, self.dtype)])
         return Strings.packed(data, np.fromiter(map(len, encodings), np.int64, len(encodings)))
 

@@ -65,6 +65,7 @@ class MixSettings:
     shuffle: bool = True
     pack: Count | None = None
     documents: Literal["jsonl", "parquet", "none"] = "jsonl"
+    index: bool = False  # for `count` and `trace`
 
     def __post_init__(self) -> None:
         if not self.shuffle and self.is_sampled:
@@ -117,7 +118,7 @@ class Mix:
     @property
     def identity(self) -> object:
         layout = self.tokenizer and (self.tokenizer.format, self.tokenizer.shard_tokens)
-        settings = vars(self.settings) | {"weights": self.policy.identity}
+        settings = vars(self.settings) | {"weights": self.policy.identity, "index": None}
         return (
             self.name,
             settings,

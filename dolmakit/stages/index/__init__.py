@@ -1,0 +1,1 @@
+"""Build the suffix arrays that `count` and `trace` search."""

@@ -1,0 +1,126 @@
+"""Order the phases of an index: a catalog for each token file, then a suffix array for each shard."""
+
+import os
+import posixpath
+import re
+from importlib.util import find_spec
+from typing import Any
+
+import msgspec
+
+from dolmakit.data import storage
+from dolmakit.engine.engine import Engine
+from dolmakit.engine.tasks import Task, key_of
+from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.stages.index import layout
+from dolmakit.stages.index.catalog import write_catalog
+from dolmakit.stages.index.suffixes import bytes_to_sort, write_suffixes
+from dolmakit.tokens.formats import METADATA
+from dolmakit.tokens.reader import TokenFile, Tokens
+
+# A default shard fits the least memory that a worker can have, so neither that nor the process count shapes an index.
+_DEFAULT_SORT_BYTES = 150_000_000
+MOST_SHARD_TOKENS = 700_000_000  # of three bytes each, they keep the sorter's positions to 32 bits
+
+
+def require_extra(*modules: str) -> None:
+    for module in modules:
+        if not find_spec(module):
+            raise RecipeError(f"this needs {module}: pip install 'dolmakit[trace]'")
+
+
+def build_index(engine: Engine, tokens: Tokens, folder: str, shard_tokens: int | None = None) -> dict[str, Any]:
+    """Index the tokens into a folder of the engine's output, and give its totals."""
+    vocabulary_size, title = tokens.metadata["vocabulary_size"], _title(engine, folder)
+    most = shard_tokens or _DEFAULT_SORT_BYTES // bytes_to_sort(vocabulary_size)
+    small = [f"{tokens.folder}/{name}" for name in (METADATA, "tokenizer.json")]
+    stamps = _stamps(tokens, [*small, *(path for file in tokens.files for path in (file.path, file.entries_path))])
+    digests = {path: layout.digest_of(path) for path in small}
+    engine.withdrawn.append(f"{folder}/{layout.FILE}")
+
+    tasks = [_catalog_task(engine, tokens, file, stamps, most, folder) for file in tokens.files]
+    parts = []
+    for file, result in zip(tokens.files, engine.run(f"{title}: documents", tasks), strict=True):
+        parts.append(msgspec.convert(result["part"], layout.Part))
+        digests[file.path], digests[file.entries_path] = result["digests"]
+
+    tasks = []
+    for file, part in zip(tokens.files, parts, strict=True):
+        catalog = layout.catalog_path(folder, part.name), part.rows_at
+        for number, shard in enumerate(part.shards):
+            _check_fits(file, shard, bytes_to_sort(vocabulary_size), engine.memory)
+            path, size = layout.suffixes_path(folder, part.name, number), shard.suffixes * file.dtype.itemsize
+            key = key_of(digests[file.path], digests[file.entries_path], tokens.metadata["dtype"], shard)
+            arguments = file, shard, vocabulary_size, catalog, path
+            tasks.append(Task(write_suffixes, arguments, [path], size, engine.receipts.relative(path), key))
+    engine.run(f"{title}: suffixes", tasks)
+    if changed := [path for path, stamp in _stamps(tokens, list(stamps)).items() if stamp != stamps[path]]:
+        engine.receipts.remove(path for task in tasks for path in task.outputs)
+        raise DolmakitError(f"{changed[0]}: the file changed during the run; run again")
+
+    engine.withdrawn.pop()
+    names = {path: posixpath.basename(path) for path in stamps}
+    seen = {names[path]: [*stamp, digests[path]] for path, stamp in stamps.items()}
+    description = layout.Description(
+        layout.VERSION, _reference(tokens.folder, folder), {names[path]: digests[path] for path in stamps}, parts
+    )
+    engine.publish(f"{folder}/{layout.STAMPS}", layout.encode(seen))
+    engine.publish(f"{folder}/{layout.FILE}", layout.encode(description))
+    shards = [shard for part in parts for shard in part.shards]
+    return {
+        "tokens": sum(shard.suffixes for shard in shards),
+        "shards": len(shards),
+        "bytes": sum(piece.size for piece in parts) + sum(shard.size for shard in shards),
+    }
+
+
+def _title(engine: Engine, folder: str) -> str:
+    return "index" if folder == engine.root else f"index {folder.split('/')[-2]}"
+
+
+def _stamps(tokens: Tokens, paths: list[str]) -> dict[str, storage.Stamp]:
+    stamps = {}
+    for path, stamp in zip(paths, storage.store(tokens.folder).stamps(paths), strict=True):
+        if not stamp:
+            raise DolmakitError(f"{path} is missing")
+        stamps[path] = stamp
+    return stamps
+
+
+def _catalog_task(
+    engine: Engine, tokens: Tokens, file: TokenFile, stamps: dict[str, storage.Stamp], most: int, folder: str
+) -> Task:
+    if (size := stamps[file.path].size) != file.tokens * file.dtype.itemsize:
+        raise DolmakitError(f"{file.path} has {size:,} bytes, but its {METADATA} says {file.tokens:,} tokens")
+    documents, stamp = _documents_beside(tokens.folder, file.name)
+    path, packed = layout.catalog_path(folder, file.name), bool(tokens.metadata["pack"])
+    key = key_of(stamps[file.path], stamps[file.entries_path], stamp, packed, most)
+    arguments = file, documents, packed, most, path
+    return Task(write_catalog, arguments, [path], stamp.size if stamp else size, engine.receipts.relative(path), key)
+
+
+def _documents_beside(folder: str, name: str) -> tuple[str | None, storage.Stamp | None]:
+    """The file of a mix that holds the same documents as a token file, and so their URLs."""
+    if mix := re.fullmatch(r"(.*/mixes/[^/]+)/tokens", folder if storage.is_url(folder) else os.path.realpath(folder)):
+        for path in (f"{mix[1]}/documents/{name}{suffix}" for suffix in (".jsonl.zst", ".parquet")):
+            if stamp := storage.stamp(path):
+                return path, stamp
+    return None, None
+
+
+def _check_fits(file: TokenFile, shard: layout.Shard, each: int, memory: int) -> None:
+    if (need := (shard.end - shard.start) * each) > memory:
+        alone = shard.last - shard.first == 1
+        raise DolmakitError(
+            f"{file.path}: sorting {'a document of ' * alone}{shard.end - shard.start:,} tokens may take "
+            f"{-(-need // 10**6):,} MB, and a worker has {memory // 10**6:,}. Raise --memory"
+            + ("" if alone else f", or lower --shard-tokens to {memory // each // 10**6}M")
+        )
+
+
+def _reference(tokens: str, index: str) -> str:
+    """The way from the index to the tokens, so that the two can move together."""
+    if not storage.is_url(tokens):
+        return tokens if storage.is_url(index) else os.path.relpath(os.path.realpath(tokens), os.path.realpath(index))
+    same_bucket = tokens.split("/")[:3] == index.split("/")[:3]
+    return posixpath.relpath(f"/{tokens}", f"/{index}") if same_bucket else tokens

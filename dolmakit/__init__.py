@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from dolmakit.plugins.tagger import Tagger as Tagger
     from dolmakit.recipe.run import run as run
     from dolmakit.tokens.reader import Tokens as Tokens
+    from dolmakit.trace.build import build_index as build_index
+    from dolmakit.trace.index import Index as Index
     from dolmakit.train import train_classifier as train_classifier
 
 # Names load on first use, so that importing the package costs nothing.
@@ -32,6 +34,8 @@ _HOMES = {
     "Tagger": "plugins.tagger",
     "run": "recipe.run",
     "Tokens": "tokens.reader",
+    "build_index": "trace.build",
+    "Index": "trace.index",
     "train_classifier": "train",
 }
 __all__ = list(_HOMES)

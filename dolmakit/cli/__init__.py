@@ -22,6 +22,10 @@ COMMANDS = {
     "decontaminate": "stages:decontaminate",
     "mix": "stages:mix",
     "tokenize": "stages:tokenize",
+    "index": "trace:index",
+    "count": "trace:count",
+    "trace": "trace:trace",
+    "serve": "trace:serve",
     "taggers": "taggers:taggers",
     "train": "train:train",
 }

@@ -1,0 +1,1 @@
+"""Find a text in the training tokens."""

@@ -1,0 +1,114 @@
+"""Open an index: map its files, and make sure that the tokens are those that it was built on."""
+
+import os
+import time
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import zstandard
+
+from dolmakit.data import storage
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels.native import Array
+from dolmakit.stages.index import layout
+from dolmakit.tokens.reader import Tokens
+
+_REBUILD = "run `dolmakit index`, or the recipe, again"
+_CHECK_SECONDS = 1
+
+
+class MappedPart(NamedTuple):
+    """A token file and its catalog."""
+
+    offset: int  # of its first token, counted through all files
+    ids: Array
+    rows: Array  # each document's start, end and key
+    blocks: Array
+    catalog: Array
+
+    def names(self, document: int) -> tuple[str, str, int, str | None]:
+        """Its id, path, line and URL."""
+        block, within = divmod(document, layout.BLOCK)
+        try:
+            content = zstandard.decompress(self.catalog.data[self.blocks[block] : self.blocks[block + 1]])
+        except zstandard.ZstdError:
+            raise DolmakitError(f"the index has a damaged .catalog file; {_REBUILD}") from None
+        return tuple(msgspec.json.decode(content)[within])
+
+
+class IndexFiles:
+    def __init__(self, folder: str, tokens: str | None) -> None:
+        description = _read_description(folder)
+        if storage.is_url(named := tokens or description.tokens):
+            raise DolmakitError(f"the tokens are at {named}; copy them to this machine and name them with --tokens")
+        tokens = os.path.realpath(tokens or os.path.join(folder, named))
+        if not os.path.isdir(tokens):
+            raise DolmakitError(f"the tokens of {folder} are not in {tokens}; if they have moved, give --tokens")
+        self._digests = {os.path.join(tokens, name): digest for name, digest in description.digests.items()}
+        self._verified = _stamps_when_built(folder, tokens, description.digests)
+        self._checked = -np.inf
+        self.check()
+        self.tokens = Tokens(tokens)
+        self.parts: list[MappedPart] = []
+        self.part_of: list[MappedPart] = []  # each shard
+        self._suffixes: list[Array] = []  # kept, since the table has only their addresses
+        table, offset = [], 0
+        for file, part in zip(self.tokens.files, description.parts, strict=True):
+            ids = _map(file.path, file.tokens * file.dtype.itemsize).view(file.dtype)
+            catalog = _map(layout.catalog_path(folder, part.name), part.size)
+            rows = catalog[part.rows_at : part.blocks_at].view("<i8").reshape(-1, 3)
+            self.parts.append(MappedPart(offset, ids, rows, catalog[part.blocks_at :].view("<i8"), catalog))
+            offset += file.tokens
+            for number, shard in enumerate(part.shards):
+                self._suffixes.append(_map(layout.suffixes_path(folder, part.name, number), shard.size))
+                self.part_of.append(self.parts[-1])
+                own, suffixes = ids[shard.start : shard.end], self._suffixes[-1].ctypes.data
+                table += [own.ctypes.data, len(own), ids.itemsize, suffixes, shard.suffixes, shard.suffix_bytes]
+                table += [suffixes + shard.marks_at, shard.start, rows.ctypes.data, len(rows)]
+        self.shards = np.array(table, np.int64).reshape(-1, 10)  # as `kernels.suffixes` reads it
+
+    def check(self) -> None:
+        """Raise if the tokens have changed. A file is read only if its stamp is new, as that of a copy is."""
+        if time.monotonic() - self._checked < _CHECK_SECONDS:
+            return
+        for path, digest in self._digests.items():
+            if not (stamp := storage.stamp(path)):
+                raise DolmakitError(f"{path} is missing, and the index needs it")
+            if stamp != self._verified.get(path) and layout.digest_of(path) != digest:
+                raise DolmakitError(f"{path} has changed since it was indexed; {_REBUILD}")
+            self._verified[path] = stamp
+        self._checked = time.monotonic()
+
+
+def _read_description(folder: str) -> layout.Description:
+    path = f"{folder}/{layout.FILE}"
+    if storage.is_url(folder):
+        raise DolmakitError(f"{folder}: an index is searched on local disk; copy it and its tokens to this machine")
+    if not storage.stamp(path):
+        raise DolmakitError(f"{folder} is no index, or was not finished: it has no {layout.FILE}. See `dolmakit index`")
+    try:
+        content = msgspec.json.decode(storage.read_bytes(path))
+        if content["version"] > layout.VERSION:
+            raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
+        return msgspec.convert(content, layout.Description)
+    except (msgspec.DecodeError, KeyError, TypeError):
+        raise DolmakitError(f"{path} is damaged; {_REBUILD}") from None
+
+
+def _stamps_when_built(folder: str, tokens: str, digests: dict[str, str]) -> dict[str, Any]:
+    seen: dict[str, tuple[int, str, str]] = {}
+    with suppress(OSError, msgspec.DecodeError):  # without them, the files are read
+        seen = msgspec.json.decode(
+            storage.read_bytes(f"{folder}/{layout.STAMPS}"), type=dict[str, tuple[int, str, str]]
+        )
+    return {os.path.join(tokens, name): own[:2] for name, own in seen.items() if own[2] == digests.get(name)}
+
+
+def _map(path: str, size: int) -> Array:
+    if not (stamp := storage.stamp(path)) or stamp.size != size:
+        raise DolmakitError(f"{path} is {'damaged' if stamp else 'missing'}; {_REBUILD}")
+    with pa.memory_map(path) as file:  # unlike `mmap`, it keeps no descriptor open, and there may be thousands
+        return np.frombuffer(file.read_buffer(), np.uint8)

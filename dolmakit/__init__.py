@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from dolmakit.errors import RecipeError as RecipeError
     from dolmakit.plugins.policy import Group as Group
     from dolmakit.plugins.tagger import Tagger as Tagger
-    from dolmakit.recipe.run import run as run
+    from dolmakit.report.run import run as run
     from dolmakit.tokens.reader import Tokens as Tokens
     from dolmakit.trace.build import build_index as build_index
     from dolmakit.trace.index import Index as Index
@@ -32,7 +32,7 @@ _HOMES = {
     "RecipeError": "errors",
     "Group": "plugins.policy",
     "Tagger": "plugins.tagger",
-    "run": "recipe.run",
+    "run": "report.run",
     "Tokens": "tokens.reader",
     "build_index": "trace.build",
     "Index": "trace.index",

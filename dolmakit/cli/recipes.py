@@ -25,8 +25,9 @@ def run(recipe: str, overrides: tuple[str, ...], dry_run: bool, options: Any) ->
     """
     from dolmakit.recipe.run import execute
     from dolmakit.recipe.settings import load
+    from dolmakit.report.run import Reporter
 
-    show(execute(load(recipe, overrides), "run", options, dry_run=dry_run))
+    show(execute(load(recipe, overrides), "run", options, dry_run=dry_run, observer=Reporter()))
 
 
 @click.command()

@@ -3,7 +3,7 @@
 import logging
 import posixpath
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -19,7 +19,7 @@ from dolmakit.recipe import manifest as manifests
 from dolmakit.recipe import names
 from dolmakit.recipe.plan import DECONTAMINATE, Kind, Plan, make_plan
 from dolmakit.recipe.result import Result
-from dolmakit.recipe.settings import Recipe, RecipeLike, RunOptions, load, located
+from dolmakit.recipe.settings import Recipe, RunOptions, located
 from dolmakit.stages.counts import Counts
 from dolmakit.stages.decontaminate.stage import decontaminate
 from dolmakit.stages.dedupe.parts import INDEX_FILE
@@ -35,14 +35,20 @@ log = logging.getLogger("dolmakit")
 _PREVIEW_BYTES, _PREVIEW_SHARDS = 32 << 20, 8  # stored, for each source
 
 
-def run(
-    recipe: RecipeLike, overrides: Iterable[str] | Mapping[str, Any] = (), *, dry_run: bool = False, **options: Any
-) -> Result:
-    """Run a recipe, given as a file or a mapping. Only stale work is done.
+class Observer:
+    """Follows a run, to report on it. This one does nothing."""
 
-    `overrides` are as for --set. Options: `processes`, `memory` (for each worker), `on_error` and `progress`.
-    """
-    return execute(load(recipe, overrides), "run", run_options(options), dry_run=dry_run)
+    notes = ""  # the folder in which stages leave notes for it, if they are to
+
+    def start(self, engine: Engine, plan: Plan) -> None:
+        """Before any work."""
+
+    def measured(self, sources: list[Source]) -> list[Source]:
+        """Once all attributes are written. It may ask for notes on the sources."""
+        return sources
+
+    def finish(self, manifest: Mapping[str, Any], counts: Mapping[Shard, Counts]) -> None:
+        """Once all data is written, and before the manifest is."""
 
 
 def run_options(given: Mapping[str, Any]) -> RunOptions:
@@ -51,7 +57,9 @@ def run_options(given: Mapping[str, Any]) -> RunOptions:
     return options
 
 
-def execute(recipe: Recipe, kind: Kind, options: RunOptions, *, dry_run: bool = False) -> Result:
+def execute(
+    recipe: Recipe, kind: Kind, options: RunOptions, *, dry_run: bool = False, observer: Observer | None = None
+) -> Result:
     try:
         with located(recipe.data):
             plan = make_plan(recipe, kind, skip_bad_lines=options.on_error == "skip")
@@ -59,7 +67,7 @@ def execute(recipe: Recipe, kind: Kind, options: RunOptions, *, dry_run: bool = 
             if dry_run:
                 return _preview(plan, options)
             with _engine_for(plan, options) as engine:
-                return Result(engine.root, _run_stages(engine, plan), engine.timings)
+                return Result(engine.root, _run_stages(engine, plan, observer or Observer()), engine.timings)
     except (OSError, MemoryError) as error:
         raise explain_system_error(error) from None
 
@@ -114,15 +122,17 @@ def _take_over(engine: Engine, plan: Plan) -> None:
     engine.withdrawn.append(f"{engine.root}/{manifests.FILE}")
 
 
-def _run_stages(engine: Engine, plan: Plan) -> dict[str, Any]:
+def _run_stages(engine: Engine, plan: Plan, observer: Observer) -> dict[str, Any]:
     manifest = manifests.describe_run(plan)
-    sources, counts = _measure(engine, plan, manifest)
+    observer.start(engine, plan)
+    sources, counts = _measure(engine, plan, manifest, observer.notes)
+    sources = observer.measured(sources)
     whole = plan.kind in ("run", "tokens")
     if whole and (plan.methods or plan.settings.decontaminate or any(s.view.drops or s.view.edits for s in sources)):
         counts = {}  # tagging counted what was read, but not what was dropped
     mixes = {}
     for mix in plan.mixes:
-        mixes[mix.name], found = build_mix(engine, sources, mix)
+        mixes[mix.name], found = build_mix(engine, sources, mix, observer.notes)
         counts |= found
         if mix.settings.index:
             index = build_index(engine, Tokens(mix.tokens_folder), f"{mix.folder}/index")
@@ -140,12 +150,15 @@ def _run_stages(engine: Engine, plan: Plan) -> dict[str, Any]:
         }
     if whole:
         manifest["mixes"] = mixes
+        observer.finish(manifest, counts)
         engine.remove_leftovers(keeping=engine.withdrawn)
         engine.publish(f"{engine.root}/{manifests.FILE}", manifests.encode(manifest))
     return manifest
 
 
-def _measure(engine: Engine, plan: Plan, manifest: dict[str, Any]) -> tuple[list[Source], dict[Shard, Counts]]:
+def _measure(
+    engine: Engine, plan: Plan, manifest: dict[str, Any], notes: str = ""
+) -> tuple[list[Source], dict[Shard, Counts]]:
     """The stages that write attributes."""
     sources, counts = tag(engine, names.resolve_others(engine, plan), plan.taggers)
     seen: dict[str, set[str]] = {}
@@ -153,7 +166,7 @@ def _measure(engine: Engine, plan: Plan, manifest: dict[str, Any]) -> tuple[list
         seen.setdefault(name, set()).update(made.names)
     names.check_declared(plan, seen)
     for method in plan.methods:
-        sources, manifest.setdefault("dedupe", {})[method.name] = dedupe(engine, sources, method)
+        sources, manifest.setdefault("dedupe", {})[method.name] = dedupe(engine, sources, method, notes)
     if plan.settings.decontaminate:
         sources, manifest[DECONTAMINATE] = decontaminate(engine, sources, plan.settings.decontaminate)
     return sources, counts

@@ -104,7 +104,7 @@ class Rule:
 
 def dotted_name(text: str) -> Name:
     """For settings that name one attribute or field."""
-    name = _name(_parse(text))
+    name = _name(parse(text))
     if name is None:
         raise RecipeError(f"expected a name such as pii.email, not `{text:.80}`")
     return name
@@ -112,13 +112,13 @@ def dotted_name(text: str) -> Name:
 
 @functools.cache
 def _compile(text: str) -> tuple[Compiled, Uses]:
-    uses, tree = Uses(), _parse(text)
+    uses, tree = Uses(), parse(text)
     if isinstance(tree, ast.Constant) and isinstance(tree.value, str):
         raise RecipeError(f"the rule {text:.80} is only a string; remove its inner quotes")
     return _node(tree, uses, 0), uses
 
 
-def _parse(text: str) -> ast.expr:
+def parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise RecipeError(f"the rule is longer than {MAX_LENGTH:,} characters; put long lists in a tagger's file")
 

@@ -20,6 +20,8 @@ class Counts:
     dropped_bytes: dict[str, int] = field(default_factory=dict)
     edited: int = 0
     edited_bytes: int = 0  # lost to edits
+    matched: dict[str, int] = field(default_factory=dict)  # by each rule, whether or not an earlier one applies
+    alone: dict[str, int] = field(default_factory=dict)  # by that rule and no other
 
     @property
     def read(self) -> int:
@@ -40,6 +42,12 @@ class Counts:
     def add_dropped(self, cause: str, sizes: Array) -> None:
         self.dropped[cause] = self.dropped.get(cause, 0) + len(sizes)
         self.dropped_bytes[cause] = self.dropped_bytes.get(cause, 0) + int(sizes.sum())
+
+    def add_matches(self, causes: Iterable[str], matches: Array) -> None:
+        """`matches` has a row for each cause."""
+        for totals, found in ((self.matched, matches), (self.alone, matches & (matches.sum(axis=0) == 1))):
+            for cause, count in zip(causes, found.sum(axis=1).tolist(), strict=True):
+                totals[cause] = totals.get(cause, 0) + count
 
     @classmethod
     def total(cls, parts: Iterable["Counts"]) -> "Counts":

@@ -16,6 +16,7 @@ from dolmakit.kernels.native import Array
 from dolmakit.rules import values
 from dolmakit.rules.edits import Edit
 from dolmakit.rules.rule import Name, Rule
+from dolmakit.stages.notes.taker import Noting
 
 KEPT = -1
 BASIC_FIELDS = ("id", "text", "source", "metadata")
@@ -39,6 +40,7 @@ class View:
     fields: frozenset[Name] = frozenset()  # names that are document fields, beyond the basic ones
     drops: dict[str, Rule] = field(default_factory=dict)  # by cause; the first that holds is the cause
     edits: tuple[Edit, ...] = ()
+    noting: Noting | None = None  # what to note for the report; it changes no result
 
     def attribute_path(self, set_name: str) -> str:
         if self.attribute_root is None or set_name in self.given:

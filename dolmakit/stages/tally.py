@@ -14,6 +14,7 @@ from dolmakit.kernels.unicode import stripped
 from dolmakit.rules.edits import Edited, apply_edits
 from dolmakit.rules.rule import Name, Rule
 from dolmakit.stages.counts import BLANK, Counts
+from dolmakit.stages.notes.taker import noted
 from dolmakit.stages.sources import Judged, Source, View
 
 
@@ -38,9 +39,10 @@ def survivors(view: View, rules: Iterable[Rule], counts: Counts, also: Sequence[
 
     for cause in view.drops:
         counts.dropped[cause] = counts.dropped_bytes[cause] = 0
-    for judged in view.read([*rules, *edit_rules(view)], reject, also):
+    for judged in noted(view, view.read([*rules, *edit_rules(view)], reject, also)):
         sizes = judged.batch.text.lengths
         counts.add_read(judged.batch)
+        counts.add_matches(view.drops, judged.matches)
         for number, cause in enumerate(view.drops):
             counts.add_dropped(cause, sizes[judged.causes == number])
         edited = apply_edits(view.edits, judged, judged.alive)
@@ -60,7 +62,7 @@ def tally(engine: Engine, sources: Sequence[Source]) -> dict[Shard, Counts]:
     for source in sources:
         key = key_of(final_identity(source))
         for view in source.views():
-            tasks.append(Task(_tally_shard, (view,), (), view.shard.size, f"tally/{view.shard.label}", key))
+            tasks.append(Task(tally_shard, (view,), (), view.shard.size, f"tally/{view.shard.label}", key))
     results = engine.run("count", tasks)
     return {task.arguments[0].shard: Counts(**result) for task, result in zip(tasks, results, strict=True)}
 
@@ -75,7 +77,7 @@ def set_aside(engine: Engine, shards: Iterable[Shard], folder: str) -> None:
     engine.run("set aside bad lines", tasks)
 
 
-def _tally_shard(view: View) -> Counts:
+def tally_shard(view: View) -> Counts:
     counts = Counts()
     for _ in survivors(view, (), counts):
         pass

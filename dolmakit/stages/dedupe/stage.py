@@ -12,18 +12,20 @@ from dolmakit.engine.tasks import Task, key_of
 from dolmakit.kernels import bloom
 from dolmakit.rules.edits import Edit
 from dolmakit.rules.rule import Rule
-from dolmakit.stages.dedupe import clusters, mark, match, sign
+from dolmakit.stages.dedupe import clusters, mark, match, sign, summary
 from dolmakit.stages.dedupe.methods import Method, MinHash, Substrings
 from dolmakit.stages.dedupe.parts import INDEX_FILE, Part, Parts, describe_index, numbered, open_index
 from dolmakit.stages.sources import AttributeSet, Source, View, all_views
 
 
-def dedupe(engine: Engine, sources: Sequence[Source], method: Method) -> tuple[list[Source], dict[str, Any]]:
-    """The sources with the method's verdicts added, and its counts."""
+def dedupe(
+    engine: Engine, sources: Sequence[Source], method: Method, notes: str = ""
+) -> tuple[list[Source], dict[str, Any]]:
+    """The sources with the method's verdicts added, and its counts. `notes` is a folder for the report's."""
     chosen = [source for source in sources if source.name in method.sources or not method.sources]
     indexed = [part for folder in method.against for part in open_index(folder, method)]
     versions = [storage.stamp(f"{folder}/{INDEX_FILE}") for folder in method.against]
-    key, counts = find_duplicates(engine, chosen, method, indexed, versions)
+    key, counts = find_duplicates(engine, chosen, method, indexed, versions, notes)
     attribute = f"{method.name}.duplicate"
     drop = Rule(f"count({attribute}) > 0" if method.WHOLE_DOCUMENTS else f"fraction({attribute}) >= 1")
     edit = None if method.WHOLE_DOCUMENTS else Edit(attribute)
@@ -34,7 +36,12 @@ def dedupe(engine: Engine, sources: Sequence[Source], method: Method) -> tuple[l
 
 
 def find_duplicates(
-    engine: Engine, sources: Sequence[Source], method: Method, indexed: Sequence[Part], versions: object
+    engine: Engine,
+    sources: Sequence[Source],
+    method: Method,
+    indexed: Sequence[Part],
+    versions: object,
+    notes: str = "",
 ) -> tuple[str, dict[str, Any]]:
     """Write the method's attribute set, and give its key and counts. `versions` changes when `indexed` does."""
     saved = method.save_index and engine.receipts.relative(_index_folder(engine, method))
@@ -42,8 +49,8 @@ def find_duplicates(
     key = key_of(settings, versions, [source.identity(method.rules.values()) for source in sources])
     counts = engine.step(
         f"dedupe {method.name}",
-        key_of(key, saved),
-        lambda step: _Job(engine, step, method, all_views(sources)).run(indexed),
+        key_of(key, saved, bool(notes)),
+        lambda step: _Job(engine, step, method, all_views(sources)).run(indexed, notes),
     )
     return key, counts
 
@@ -60,7 +67,7 @@ class _Job:
     def __init__(self, engine: Engine, step: Step, method: Method, views: Sequence[View]) -> None:
         self.engine, self.step, self.method, self.views = engine, step, method, views
 
-    def run(self, indexed: Sequence[Part]) -> dict[str, Any]:
+    def run(self, indexed: Sequence[Part], notes: str) -> dict[str, Any]:
         method, step = self.method, self.step
         parts = numbered([*indexed, *self._sign()])
         listed, new = Parts.save(step.scratch("parts"), parts), parts[len(indexed) :]
@@ -84,7 +91,11 @@ class _Job:
         if method.WHOLE_DOCUMENTS:
             members = [(len(indexed) + n, paths[n][1]) for n, result in enumerate(marked) if result["marked"]]
             path = clusters_file(self.engine.root, method.name)
-            step.run("list clusters", [Task(mark.write_clusters, (listed, members, path), [path])])
+            tasks = [Task(mark.write_clusters, (listed, members, path), [path])]
+            if notes:
+                path = summary.summary_file(notes, method.name)
+                tasks.append(Task(summary.summarize, (listed, members, path), [path]))
+            step.run("list clusters", tasks)
         if method.save_index:
             path = f"{_index_folder(self.engine, method)}/{INDEX_FILE}"
             step.run("save index", [Task(storage.write_bytes, (path, describe_index(method, new)), [path])])

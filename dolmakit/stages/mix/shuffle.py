@@ -71,5 +71,5 @@ class InOrder:
 
     def slices(self, names: Sequence[str]) -> Iterator[Records]:
         for path, low, high in self.runs:
-            for records in read_between([path], low, high, ["group", *names]):
+            for records in read_between([path], low, high, ["group", "draw", *names]):
                 yield take(records, np.argsort(records["key"], kind="stable"))

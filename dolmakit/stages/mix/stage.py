@@ -34,13 +34,17 @@ _LEAST_FILE, _MOST_FILE, _FILES = 16 << 20, 1 << 30, 16  # bytes before compress
 _LEAST_STRETCH = 4_000_000  # tokens
 
 
-def build_mix(engine: Engine, sources: Sequence[Source], mix: Mix) -> tuple[dict[str, Any], dict[Shard, Counts]]:
-    """The mix's entry in the manifest, and the counts of the shards that it read."""
+def build_mix(
+    engine: Engine, sources: Sequence[Source], mix: Mix, notes: str = ""
+) -> tuple[dict[str, Any], dict[Shard, Counts]]:
+    """The mix's entry in the manifest, and the counts of the shards that it read. `notes` is a folder for `explain`."""
     used = [source for source in sources if mix.parts_of(source.name)]
     views = all_views(used)
     folders = [engine.receipts.relative(folder + "/") for folder in (mix.folder, mix.tokens_folder)]
     key = key_of(mix.identity, folders, [final_identity(source, mix.rules_for(source.name)) for source in used])
-    result = engine.step(f"mix {mix.name}", key, lambda step: _build(engine, step, mix, views))
+    result = engine.step(
+        f"mix {mix.name}", key_of(key, bool(notes)), lambda step: _build(engine, step, mix, views, notes)
+    )
     if not result["mix"]["documents"]:
         log.warning("mix '%s' has no documents", mix.name)
     return result["mix"], {view.shard: Counts(**counts) for view, counts in zip(views, result["counts"], strict=True)}
@@ -65,7 +69,7 @@ def preview_mix(engine: Engine, sources: Sequence[Source], mix: Mix, scales: Map
     return engine.step(f"plan {mix.name}", "", work)
 
 
-def _build(engine: Engine, step: Step, mix: Mix, views: Sequence[View]) -> dict[str, Any]:
+def _build(engine: Engine, step: Step, mix: Mix, views: Sequence[View], notes: str) -> dict[str, Any]:
     planner = Planner(step, mix, views)
     planner.take_stock()
     planner.pick_enough()
@@ -76,7 +80,7 @@ def _build(engine: Engine, step: Step, mix: Mix, views: Sequence[View]) -> dict[
 
         schema = unified(dict.fromkeys(kind for _, _, result in planner.picks for kind in result["types"]))
     masked = bool(mix.settings.pack) or any(s.quota and s.stock.picked_chats for s in planner.supplies.values())
-    layout = Layout(mix, masked, schema)
+    layout = Layout(mix, masked, schema, notes)
     most = mix.tokenizer.shard_tokens if mix.tokenizer else None
     counts = step.run("plan files", [Task(plan_files, (stretch, most)) for stretch in stretches])
     tasks = [

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dolmakit.data import storage
 from dolmakit.data.compression import CODECS
 from dolmakit.data.digests import Digests, create_digested
 from dolmakit.data.runs import Records, size_of, take
@@ -25,6 +26,7 @@ class Layout:
     mix: Mix
     masked: bool  # whether there are label masks
     schema: bytes | None  # for Parquet
+    notes: str = ""  # the folder for `explain`
 
     def stem(self, number: int) -> str:
         return f"{self.mix.prefix}{number:05d}"
@@ -37,6 +39,11 @@ class Layout:
         suffixes = FORMATS[self.mix.tokenizer.format].suffixes(masked=self.masked) if self.mix.tokenizer else []
         tokens = [f"{self.mix.tokens_folder}/{self.stem(number)}{suffix}" for suffix in suffixes]
         return [*filter(None, [self.documents_path(number)]), *tokens]
+
+
+def draws_file(notes: str, mix: str, stem: str) -> str:
+    """It holds the draw of each document in one of a mix's files, by which `explain` finds it there."""
+    return f"{notes}/draws/{mix}/{stem}"
 
 
 def plan_files(stretch: Shuffled | InOrder, most: int | None) -> list[int]:
@@ -68,6 +75,9 @@ def write_files(stretch: Shuffled | InOrder, layout: Layout, first: int, counts:
     for number, count in enumerate(counts, first):
         with ExitStack() as stack:
             write_lines = stack.enter_context(_documents_writer(layout, number, digests))
+            draws = None
+            if layout.notes:
+                draws = stack.enter_context(storage.create(draws_file(layout.notes, mix.name, layout.stem(number))))
             tokens = None
             if mix.tokenizer and mix.vocabulary:
                 stem, about = f"{mix.tokens_folder}/{layout.stem(number)}", (mix.vocabulary.title, mix.vocabulary.dtype)
@@ -82,6 +92,8 @@ def write_files(stretch: Shuffled | InOrder, layout: Layout, first: int, counts:
                 left -= size_of(records)
                 if "line" in records:
                     write_lines(records["line"])
+                if draws:
+                    draws.write(records["draw"].tobytes())
                 if tokens:
                     _write_tokens(tokens, layout, records)
                 for column in ("group", "source"):

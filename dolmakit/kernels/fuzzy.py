@@ -9,76 +9,98 @@ from dolmakit.kernels.native import Array, inline, kernel
 from dolmakit.kernels.primitives import load8, shift_right, times
 from dolmakit.kernels.strings import Strings, offsets_of
 
-SEED = 12  # bytes
-_FILTER_BITS = 24
+_FILTER_BITS = 22
+_CHECKED = -(1 << 62)
+
+
+class Seeds(NamedTuple):
+    width: int
+    hashes: Array
+    patterns: Array
+    positions: Array  # in the pattern
+
+    @classmethod
+    def of(cls, patterns: Strings, width: int) -> "Seeds":
+        """Every stretch of `width` bytes."""
+        counts = np.maximum(patterns.lengths - width + 1, 0)
+        owners = np.repeat(np.arange(patterns.size), counts)
+        seeds = cls(width, np.empty(len(owners), np.int64), owners, np.arange(len(owners)) - offsets_of(counts)[owners])
+        _seed_hashes(patterns, seeds)
+        return seeds
+
+    def where(self, keep: Array) -> "Seeds":
+        return Seeds(self.width, self.hashes[keep], self.patterns[keep], self.positions[keep])
 
 
 class SeedIndex(NamedTuple):
     """The seeds of many patterns, sorted by hash."""
 
+    width: int  # of a seed: 8 to 16 bytes
     present: Array  # a bit for each value of a hash's top bits
     buckets: Array  # where each value of the top `bucket_bits` starts
     bucket_bits: int
     hashes: Array
     patterns: Array
-    positions: Array  # in the pattern
-    needed: Array  # for each pattern, the hits that make a place worth checking
+    positions: Array
+    sizes: Array  # of each pattern
+    needed: Array  # the hits that make a place worth checking
     reach: Array  # and how far their implied starts may drift
 
     @classmethod
-    def of(cls, hashes: Array, patterns: Array, positions: Array, needed: Array, reach: Array) -> "SeedIndex":
+    def of(cls, seeds: Seeds, sizes: Array, edits: Array) -> "SeedIndex":
+        width, hashes, patterns, positions = seeds
         order = np.argsort(hashes, kind="stable")
         hashes, bits = hashes[order], len(hashes).bit_length()
         present = np.zeros(1 << _FILTER_BITS, np.bool_)
         present[hashes >> 63 - _FILTER_BITS] = True
         buckets = offsets_of(np.bincount(hashes >> 63 - bits, minlength=1 << bits))
+        needed = np.maximum(np.bincount(patterns, minlength=len(sizes)) // 8, 1)
         packed = np.packbits(present, bitorder="little")
-        return cls(packed, buckets, bits, hashes, patterns[order], positions[order], needed, reach)
-
-    def candidates(self, text: Strings) -> Array:
-        """Rows of (text, pattern, about where it would start in `text.data`)."""
-        found, state = np.empty((256, 3), np.int64), np.empty((len(self.needed), 3), np.int64)
-        while True:
-            state[:] = -1
-            count = _candidates(self, text, state, found)
-            if count <= len(found):
-                return found[:count]
-            found = np.empty((count, 3), np.int64)
+        return cls(
+            width, packed, buckets, bits, hashes, patterns[order], positions[order], sizes, needed, edits + width
+        )
 
 
-def seed_hashes(data: Array, positions: Array) -> Array:
-    hashes = np.empty(len(positions), np.int64)
-    _seed_hashes(data, positions, hashes)
-    return hashes
+def find(index: SeedIndex, patterns: Strings, edits: Array, text: Strings) -> Array:
+    """Rows of (text, pattern, start, end, distance), for the places within a pattern's `edits` of it."""
+    found, state = np.empty((1024, 5), np.int64), np.empty((patterns.size, 4), np.int64)
+    while True:
+        state[:] = -1
+        count = _candidates(index, text, state, found)
+        if count <= len(found):
+            break
+        found = np.empty((count, 5), np.int64)
+    _verify(patterns, edits, text, np.empty((patterns.lengths.max() + 1, 2), np.int64), found[:count])
+    return found[:count][found[:count, 4] <= edits[found[:count, 1]]]
 
 
 def best_match(pattern: Array, text: Array, most_edits: int) -> tuple[int, int, int] | None:
     """The edit distance, start and end of the stretch of `text` closest to `pattern`, if within `most_edits`."""
-    if (at := text.tobytes().find(pattern.tobytes())) >= 0:
-        return 0, at, at + len(pattern)
-    best = np.array([most_edits + 1, 0, 0])
-    _best_match(pattern, text, np.empty((len(pattern) + 1, 2), np.int64), best)
-    return (int(best[0]), int(best[1]), int(best[2])) if best[0] <= most_edits else None
+    found, whole = np.zeros((1, 5), np.int64), [Strings.of([array.tobytes()]) for array in (pattern, text)]
+    found[0, 3] = len(text)
+    _verify(whole[0], np.array([most_edits]), whole[1], np.empty((len(pattern) + 1, 2), np.int64), found)
+    return (int(found[0, 4]), int(found[0, 2]), int(found[0, 3])) if found[0, 4] <= most_edits else None
 
 
 @inline
-def _seed_hash(data: Array, at: int) -> int:
-    return shift_right(times(load8(data, at), K0) ^ times(shift_right(load8(data, at + SEED - 8), 32), K1), 1)
+def _seed_hash(data: Array, at: int, width: int) -> int:
+    return shift_right(times(load8(data, at), K0) ^ times(load8(data, at + width - 8), K1), 1)
 
 
 @kernel
-def _seed_hashes(data: Array, positions: Array, hashes: Array) -> None:
-    for row in range(len(positions)):
-        hashes[row] = _seed_hash(data, positions[row])
+def _seed_hashes(patterns: Strings, seeds: Seeds) -> None:
+    for row in range(len(seeds.hashes)):
+        at = patterns.starts[seeds.patterns[row]] + seeds.positions[row]
+        seeds.hashes[row] = _seed_hash(patterns.data, at, seeds.width)
 
 
 @kernel
 def _candidates(index: SeedIndex, text: Strings, state: Array, found: Array) -> int:
-    """`state` holds, for each pattern, the text, implied start and number of its latest hits."""
+    """`state` holds, for each pattern, the text, implied start, number and first position of its latest hits."""
     count = 0
     for row in range(len(text.starts)):
-        for at in range(text.starts[row], text.ends[row] - SEED + 1):
-            seed = _seed_hash(text.data, at)
+        for at in range(text.starts[row], text.ends[row] - index.width + 1):
+            seed = _seed_hash(text.data, at, index.width)
             bit = seed >> 63 - _FILTER_BITS
             if not index.present[np.uint64(bit >> 3)] >> (bit & 7) & 1:
                 continue
@@ -89,18 +111,37 @@ def _candidates(index: SeedIndex, text: Strings, state: Array, found: Array) -> 
                 pattern, start = index.patterns[entry], at - index.positions[entry]
                 if state[pattern, 0] != row or abs(start - state[pattern, 1]) > index.reach[pattern]:
                     state[pattern, 0], state[pattern, 1], state[pattern, 2] = row, start, 0
+                    state[pattern, 3] = at
                 state[pattern, 2] += 1
-                if state[pattern, 2] == index.needed[pattern]:
+                # Hits in one common phrase do not make a long pattern worth its quadratic check.
+                if (
+                    state[pattern, 2] >= index.needed[pattern]
+                    and at - state[pattern, 3] >= index.sizes[pattern] // 4 - 15
+                ):
+                    state[pattern, 2] = _CHECKED
                     if count < len(found):
-                        found[count, 0], found[count, 1], found[count, 2] = row, pattern, start
+                        start, reach = start - text.starts[row], index.reach[pattern]
+                        found[count, 0], found[count, 1] = row, pattern
+                        found[count, 2], found[count, 3] = max(start - reach, 0), start + index.sizes[pattern] + reach
                     count += 1
     return count
 
 
 @kernel
-def _best_match(pattern: Array, text: Array, column: Array, best: Array) -> None:
+def _verify(patterns: Strings, edits: Array, text: Strings, column: Array, found: Array) -> None:
+    """Narrow each row's range to the best match in it, and fill in its distance."""
+    for at in range(len(found)):
+        row, pattern, low = found[at, 0], found[at, 1], found[at, 2]
+        window = text.data[text.starts[row] + low : min(text.starts[row] + found[at, 3], text.ends[row])]
+        wanted = patterns.data[patterns.starts[pattern] : patterns.ends[pattern]]
+        distance, start, end = _best_match(wanted, window, column, edits[pattern])
+        found[at, 2], found[at, 3], found[at, 4] = low + start, low + end, distance
+
+
+@inline
+def _best_match(pattern: Array, text: Array, column: Array, limit: int) -> tuple[int, int, int]:
     """Sellers' algorithm with Ukkonen's cut-off. A cell holds a distance and where its alignment starts."""
-    size, limit = len(pattern), best[0] - 1
+    size, best = len(pattern), (limit + 1, 0, 0)
     for row in range(size + 1):
         column[row, 0], column[row, 1] = row, 0
     last = min(limit + 1, size)  # below this row all distances are over the limit
@@ -121,4 +162,5 @@ def _best_match(pattern: Array, text: Array, column: Array, best: Array) -> None
             last += 1
             column[last, 0] = limit + 1
         elif column[size, 0] < best[0]:
-            best[0], best[1], best[2] = column[size, 0], column[size, 1], at + 1
+            best = column[size, 0], column[size, 1], at + 1
+    return best

@@ -1,20 +1,20 @@
 """Decide where a document holds a test item.
 
 Texts are compared as their letters and digits alone, so case, punctuation and spacing do not count, and the rest by
-edit distance. What an item may lose to edits depends on how much of it is its own: its "content" is what is left
-without function words, exam phrases, and stretches that many items share. A question with too little content counts
-only with its answer or passage close by.
+edit distance. How much proof a match needs depends on the question's "content": what is left of it without function
+words, exam phrases and stretches that many items share, counted in letters.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from dolmakit.kernels import fuzzy, terms
-from dolmakit.kernels.fuzzy import SEED, SeedIndex
+from dolmakit.kernels.fuzzy import SeedIndex, Seeds
 from dolmakit.kernels.native import Array
-from dolmakit.kernels.segments import split_words
+from dolmakit.kernels.segments import word_edges
 from dolmakit.kernels.strings import Strings, offsets_of
 from dolmakit.stages.decontaminate.test_sets import Item
 
@@ -27,9 +27,15 @@ _COMMON_WORDS = frozenset(
     they this those to true two type typically under use used usually very was we were what when where which who whom
     whose why will with would you your""".split()  # noqa: SIM905
 )
-_LEAST_CONTENT, _LEAST_SIZE = 12, 20  # bytes
+_ENOUGH_CONTENT, _ENOUGH_SIZE = 12, 22  # for a question to count wherever it stands
+_SOME_CONTENT = 3  # for it to count where it is a sentence of its own
+_ASKING = "?", "？"
 _SHARED_BY = 8  # a seed in more different questions than this is a template's
 _NEARBY = 400  # bytes between a question and its answer or passage
+_SEED, _SHORT_SEED, _SHORT = 12, 9, 32  # bytes. In a short question, one edit can touch every long seed.
+_SEEDS_EACH = 24  # about as many as a long question keeps
+# A space next to a script that has none between its words is an edge too.
+_SENTENCE_EDGE = re.compile(r'[\n.?!:"“”。？！：「」]|(?<=[\u3040-\u9fff])\s|\s(?=[\u3040-\u9fff])')
 
 
 class Match(NamedTuple):
@@ -42,44 +48,46 @@ class Match(NamedTuple):
 
 class Matcher:
     def __init__(self, items: Sequence[Item], thresholds: Sequence[float]) -> None:
-        questions = [item.question for item in items]
-        short = terms.squeezed(Strings.of(questions)).lengths < SEED  # no seed fits, so the answer joins it
+        self._items, self._thresholds = items, np.array(thresholds)
+        # A question too short for a seed is looked for with its answer after it.
+        self._joined = terms.squeezed(Strings.of(item.question for item in items)).lengths < _SHORT_SEED
         texts = [
-            " ".join([item.question, *item.context[: int(joined)]]) for item, joined in zip(items, short, strict=True)
+            " ".join([item.question, *item.context[: int(short)]])
+            for item, short in zip(items, self._joined, strict=True)
         ]
         self._patterns = terms.squeezed(Strings.of(texts)).compact()
         sizes = self._patterns.lengths
-        seeds = np.maximum(sizes - SEED + 1, 0)
-        owners = np.repeat(np.arange(len(items)), seeds)
-        positions = np.arange(len(owners)) - offsets_of(seeds)[owners]
-        at = self._patterns.starts[owners] + positions
-        hashes = fuzzy.seed_hashes(self._patterns.data, at)
-        shared, first = self._sharing(hashes, owners)
-
+        seeds = Seeds.of(self._patterns, _SEED)
+        shared, once = self._sharing(seeds.hashes, seeds.patterns)
+        at = self._patterns.starts[seeds.patterns] + seeds.positions
         in_template = np.cumsum(np.bincount(at[shared], minlength=sizes.sum() + 1))
-        in_template[SEED:] -= in_template[:-SEED].copy()
-        weights = _weights(texts) * (in_template[:-1] == 0)
-        content = np.diff(np.append(0, np.cumsum(weights))[offsets_of(sizes)])
-        self._alone = (content >= _LEAST_CONTENT) & (sizes >= _LEAST_SIZE)
-        self._thresholds = np.array(thresholds)
-        spare = np.where(self._alone, np.minimum(content / 2, content - _LEAST_CONTENT / 2), sizes / 10)
-        self._edits = np.minimum((1 - self._thresholds) * sizes + 1e-9, spare).astype(np.int64)
-        self._context = {
-            number: [
-                text
-                for text in item.context[int(short[number]) :]
-                if content[number] + _weights([text]).sum() >= _LEAST_CONTENT
-            ]
-            for number, item in enumerate(items)
-            if not self._alone[number]
-        }
-        usable = (seeds > 0) & np.array([bool(self._context.get(number, True)) for number in range(len(items))])
+        in_template[_SEED:] -= in_template[:-_SEED].copy()
+        letters, telling = _weights(texts)
+        self._content, length = (
+            np.diff(np.append(0, np.cumsum(weights))[offsets_of(sizes)])
+            for weights in (telling * (in_template[:-1] == 0), letters)
+        )
+        self._edits = np.minimum((1 - self._thresholds) * sizes + 1e-9, np.maximum(self._content * 0.75, 3)).astype(
+            np.int64
+        )
+        # With this many edits or fewer, a match needs no more proof; if negative, it always does.
+        self._safe_edits = np.floor(np.minimum(self._content - _ENOUGH_CONTENT, (length - _ENOUGH_SIZE) / 2))
+        # Two words alone on a line are a heading more often than not.
+        worded = np.array([item.question.endswith(_ASKING) or len(item.question.split()) > 2 for item in items])
+        self._may_stand = worded & (self._content >= _SOME_CONTENT) | (self._safe_edits >= 0)
+        self._roomy = length >= _ENOUGH_SIZE - 4
+        usable = (sizes >= _SHORT_SEED) & np.array(
+            [stands or any(self._context(n)) for n, stands in enumerate(self._may_stand)]
+        )
         self.too_common = np.flatnonzero(~usable)  # the items that nothing can match
 
-        own = np.bincount(owners[~shared & first], minlength=len(items))
-        keep = usable[owners] & first & (~shared | (own[owners] == 0))
-        needed = np.maximum(np.bincount(owners[keep], minlength=len(items)) // 8, 1)
-        self._index = SeedIndex.of(hashes[keep], owners[keep], positions[keep], needed, self._edits + SEED)
+        own = np.bincount(seeds.patterns[~shared & once], minlength=len(items))[seeds.patterns]
+        sampled = (seeds.hashes & 0xFF) * own < 0x100 * _SEEDS_EACH
+        short = usable & (sizes < _SHORT)
+        wide = seeds.where((usable & ~short)[seeds.patterns] & once & (~shared & sampled | (own < _SEED)))
+        narrow = Seeds.of(self._patterns.blanked(~short), _SHORT_SEED)
+        self._indexes = [SeedIndex.of(found, sizes, self._edits) for found in (wide, narrow) if len(found.hashes)]
+        self._sizes = sizes
 
     def _sharing(self, hashes: Array, owners: Array) -> tuple[Array, Array]:
         """Which seeds many different questions have, and which occur only once in their own."""
@@ -97,43 +105,68 @@ class Matcher:
         lacking = np.bincount(owners[once], minlength=len(texts))[owners] == 0
         return shared, once | (lacking & (np.diff(owners, prepend=-1) != 0))
 
+    def _context(self, item: int) -> Iterator[str]:
+        """Its answer and passage, if they add enough to the question to prove a match."""
+        for text in self._items[item].context[int(self._joined[item]) :]:
+            if self._content[item] + _weights([text])[1].sum() >= _ENOUGH_CONTENT:
+                yield text
+
     def find(self, original: Strings) -> Iterator[Match]:
         """One match for each item in each text, in the order of the texts."""
         text = terms.squeezed(original)
         done: set[tuple[int, int]] = set()
-        mapped, ends = -1, np.zeros(0, np.int64)
-        for row, item, start in self._index.candidates(text).tolist():
-            whole = text.data[text.starts[row] : text.ends[row]]
-            if (row, item) in done or not (found := self._check(item, whole, start - int(text.starts[row]))):
+        mapped, ends, characters = -1, np.zeros(0, np.int64), ""
+        found = [fuzzy.find(index, self._patterns, self._edits, text).tolist() for index in self._indexes]
+        for row, item, start, end, distance in sorted(place for places in found for place in places):
+            if (row, item) in done:
                 continue
-            done.add((row, item))
             if mapped != row:
                 mapped, ends = row, _character_ends(original, row)
-            first, last = np.searchsorted(ends, [found[1], found[2] - 1], "right").tolist()
-            yield Match(row, item, first, last + 1, round(found[0], 5))
+                characters = original.take(slice(row, row + 1)).decoded()[0]
+            first, last = np.searchsorted(ends, [start, end - 1], "right").tolist()
+            extra, asks = _rest_of_sentence(characters, first, last + 1)
+            stands = extra <= self._edits[item] + 3 * (not distance) and (
+                asks or self._roomy[item] or not distance + extra
+            )
+            if (
+                distance <= self._safe_edits[item]
+                or (self._may_stand[item] and stands)
+                or self._has_context(item, text.data[text.starts[row] : text.ends[row]], start, end)
+            ):
+                done.add((row, item))
+                yield Match(row, item, first, last + 1, round(1 - distance / int(self._sizes[item]), 5))
 
-    def _check(self, item: int, text: Array, start: int) -> tuple[float, int, int] | None:
-        pattern = self._patterns.data[self._patterns.starts[item] : self._patterns.ends[item]]
-        edits = int(self._edits[item])
-        low = max(start - edits - SEED, 0)
-        if not (found := fuzzy.best_match(pattern, text[low : start + len(pattern) + edits + SEED], edits)):
-            return None
-        result = 1 - found[0] / len(pattern), low + found[1], low + found[2]
-        for context in self._context.get(item, ()):
+    def _has_context(self, item: int, text: Array, start: int, end: int) -> bool:
+        for context in self._context(item):
             other = terms.squeezed(Strings.of([context])).joined()
-            before, after = max(result[1] - len(other) - _NEARBY, 0), result[2] + len(other) + _NEARBY
-            most = int((1 - self._thresholds[item]) * len(other))
-            if any(fuzzy.best_match(other, side, most) for side in (text[result[2] : after], text[before : result[1]])):
-                return result
-        return result if self._alone[item] else None
+            reach, most = len(other) + _NEARBY, int((1 - self._thresholds[item]) * len(other))
+            if any(
+                fuzzy.best_match(other, side, most)
+                for side in (text[end : end + reach], text[max(start - reach, 0) : start])
+            ):
+                return True
+        return False
 
 
-def _weights(texts: Sequence[str]) -> Array:
-    """How much each byte of the squeezed texts tells. A character of three bytes tells about as much as 1.5 letters."""
+def _rest_of_sentence(text: str, start: int, end: int) -> tuple[int, bool]:
+    """How many bytes of letters share a sentence with text[start:end], and whether that is a question."""
+    before = _SENTENCE_EDGE.split(text[max(start - 80, 0) : start + 1])[-1][:-1]
+    after = _SENTENCE_EDGE.split(text[end - 1 : end + 80])[0][1:]
+    return terms.squeezed(Strings.of([before + after])).total, text.startswith(_ASKING, end + len(after))
+
+
+def _weights(texts: Sequence[str]) -> tuple[Array, Array]:
+    """For each byte of the squeezed texts, what it is worth in letters: as length, and as content."""
     spaced = terms.normalised(Strings.of(texts))
-    words = Strings(spaced.data, *split_words(spaced, c_spaces=True).edges.T.astype(np.int64, order="C"))
-    weights = [0 if word in _COMMON_WORDS else 1 if word.isascii() else 0.5 for word in words.decoded()]
-    return np.repeat(np.array(weights, np.float64), words.lengths)
+    words = Strings(spaced.data, *word_edges(spaced, c_spaces=True)[1].T.astype(np.int64, order="C"))
+    decoded = words.decoded()
+    # A Han character or katakana says about as much as three letters, and any other character as one.
+    letters = np.array(
+        [1 if "\u30a1" <= word < "\ua000" else len(word) / len(word.encode()) for word in decoded], np.float64
+    )
+    common = np.array([word in _COMMON_WORDS for word in decoded], np.bool_)
+    numeric = np.array([word.isdigit() for word in decoded], np.bool_)
+    return letters.repeat(words.lengths), (letters * ~common * (1 + numeric)).repeat(words.lengths)
 
 
 def _character_ends(original: Strings, row: int) -> Array:

@@ -28,6 +28,7 @@ COMMANDS = {
     "serve": "trace:serve",
     "taggers": "taggers:taggers",
     "train": "train:train",
+    "dolma": "dolma:dolma",
 }
 
 

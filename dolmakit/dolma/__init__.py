@@ -1,0 +1,1 @@
+"""Dolma's command line, translated onto dolmakit's stages."""

@@ -1,0 +1,153 @@
+"""Dolma's two kinds of duplicate as dedupe methods: the keys that it compares, and the spans that it writes."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from dolmakit.data.runs import Records
+from dolmakit.data.spans import Spans
+from dolmakit.dolma.joined import Joined
+from dolmakit.dolma.queries import JsonPath
+from dolmakit.dolma.segments import word_segments
+from dolmakit.dolma.settings import Duplicates
+from dolmakit.errors import DolmakitError
+from dolmakit.kernels import json_read, terms, unicode
+from dolmakit.kernels.hashing import hash_strings, rehash
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.passages import Passages
+from dolmakit.kernels.segments import split_lines
+from dolmakit.kernels.strings import Strings, offsets_of
+from dolmakit.stages.dedupe.methods import Method, Signed
+from dolmakit.stages.sources import Judged
+
+
+@dataclass(frozen=True, kw_only=True)
+class DolmaMethod(Method):
+    given: Duplicates
+    key: str
+
+    def __post_init__(self) -> None:
+        """What it is compared with comes from the filter file, not from `against`."""
+
+    @property
+    def attribute_key(self) -> str:
+        return self.key
+
+    def _compared(self, items: Strings) -> Array:
+        """Which items are long enough, and fall in this partition."""
+        given, wanted = self.given, np.ones(items.size, np.bool_)
+        if given.min_length:
+            sizes = items.lengths if given.documents.key else unicode.character_counts(items)
+            wanted &= sizes >= given.min_length
+        if given.skip_empty:
+            wanted &= unicode.stripped(items).lengths > 0
+        if given.min_words:
+            wanted &= np.diff(word_segments(items).offsets) >= given.min_words
+        if given.num_partitions > 1:
+            wanted &= rehash(hash_strings(items), 1) % given.num_partitions == given.partition_index
+        return wanted
+
+
+@dataclass(frozen=True, kw_only=True)
+class Documents(DolmaMethod):
+    """A document's note is its key's length, or -1 if it is not compared."""
+
+    selector: JsonPath
+
+    def key_settings(self) -> dict[str, Any]:
+        return {"mode": "documents"}
+
+    def sign(self, judged: Judged) -> Signed:
+        values = self._values(judged)
+        compared = self._compared(values)
+        digests = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, values.take(compared).views())), np.int64)
+        keys = {"key": digests[0::2].copy(), "check": digests[1::2].copy(), "unit": np.flatnonzero(compared)}
+        lengths = judged.batch.lengths if values is judged.batch.text else unicode.character_counts(values)
+        ones = np.ones(values.size, np.int64)
+        return Signed(ones, Strings.packed(np.where(compared, lengths, -1), ones), keys)
+
+    def _values(self, judged: Judged) -> Strings:
+        batch, steps = judged.batch, self.selector.path.steps
+        if steps == ("text",):
+            return batch.text
+        if steps and all(isinstance(step, str) for step in steps):
+            written = batch.json(steps)
+            sound = (written.lengths > 0) & (written.data[written.starts] == json_read.QUOTE)
+            values = json_read.unescaped(written)
+        else:
+            firsts = [next(iter(own), None) for own in self.selector.select(Joined(judged, self.selector.keys))]
+            sound, values = np.array([isinstance(first, str) for first in firsts]), Strings.of(map(str, firsts))
+        for row in np.flatnonzero(~sound)[:1]:
+            raise DolmakitError(f"{batch.where(row)}: the dedupe key {self.selector.text} is missing, or no string")
+        return values
+
+    def spans(self, documents: Records, hits: Array) -> Spans:
+        rows = np.flatnonzero(hits)
+        return Spans.from_rows(len(hits), rows, np.zeros_like(rows), documents["notes"].joined()[rows])
+
+    def has_key(self, documents: Records, spans: Spans) -> Array:
+        """Filters test whether the key exists, so a new document must not have it."""
+        return np.asarray((spans.counts > 0) | (documents["notes"].joined() < 0))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paragraphs(DolmaMethod):
+    """Each key is a unit, so that a paragraph can repeat itself. A paragraph's note is its span and key count."""
+
+    false_positive_rate: float
+
+    def key_settings(self) -> dict[str, Any]:
+        return {"mode": "paragraphs", "ngram_length": self.given.paragraphs.by_ngram.ngram_length}
+
+    def sign(self, judged: Judged) -> Signed:
+        text, separator = judged.batch.text, self.given.paragraphs.paragraph_separator.encode()
+        paragraphs = _split(text, separator)
+        filled = np.repeat(text.lengths > 0, paragraphs.counts)
+        paragraphs = paragraphs.where(filled & self._compared(paragraphs.text))
+        counts, keys = self._keys(paragraphs.text)
+        paragraphs, counts = paragraphs.where(counts > 0), counts[counts > 0]
+        ends = np.minimum(paragraphs.text.ends + len(separator), np.repeat(text.ends, paragraphs.counts))
+        edges = unicode.to_characters(text, paragraphs.offsets, paragraphs.text.starts, ends)
+        notes = Strings.packed(np.stack([*edges, counts], axis=1, dtype=np.int32).ravel(), 3 * paragraphs.counts)
+        return Signed(paragraphs.sum(counts), notes, {"key": keys, "unit": np.arange(len(keys), dtype=np.int32)})
+
+    def _keys(self, paragraphs: Strings) -> tuple[Array, Array]:
+        """How many keys each has, and the keys."""
+        by = self.given.paragraphs.by_ngram
+        if not by.ngram_length:
+            return np.ones(paragraphs.size, np.int64), hash_strings(paragraphs)
+        offsets, keys = terms.ngram_hashes(word_segments(paragraphs), by.ngram_length)
+        sizes = np.diff(offsets)
+        short = (sizes < 2) & (not by.skip_short_paragraphs)  # compared as a whole
+        used = np.repeat(~short, sizes)
+        if by.stride > 1:
+            places = np.arange(len(keys)) - np.repeat(offsets[:-1], sizes)
+            used &= (places == 0) | (places % by.stride == 1)
+        offsets = offsets_of(used)[offsets]
+        keys = np.insert(keys[used], offsets[:-1][short], hash_strings(paragraphs.take(short)))
+        return np.diff(offsets) + short, keys
+
+    def spans(self, documents: Records, hits: Array) -> Spans:
+        notes, by = documents["notes"], self.given.paragraphs.by_ngram
+        starts, ends, counts = notes.joined().reshape(-1, 3).T
+        scores = np.diff(offsets_of(hits)[offsets_of(counts)]) / counts
+        repeated = scores >= (by.overlap_threshold if by.ngram_length else 1)
+        return Spans(offsets_of(notes.lengths // 3), starts, ends, scores).where(repeated)
+
+    def has_key(self, documents: Records, spans: Spans) -> Array:
+        return np.asarray(documents["length"] > 0)
+
+
+def _split(text: Strings, separator: bytes) -> Passages:
+    if separator == b"\n":
+        return Passages.of(text, split_lines(text))
+    pattern = re.compile(re.escape(separator))
+    cuts = [[found.start() for found in pattern.finditer(view)] + [len(view)] for view in text.views()]
+    offsets = offsets_of(np.array(list(map(len, cuts))))
+    ends = np.concatenate(cuts) + np.repeat(text.starts, np.diff(offsets))
+    starts = np.roll(ends, 1) + len(separator)
+    starts[offsets[:-1]] = text.starts
+    return Passages(offsets, Strings(text.data, starts, ends))

@@ -1,0 +1,1 @@
+"""Dolma's tagger names, and taggers written for Dolma."""

@@ -14,9 +14,7 @@ from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import character_counts, stripped
 from dolmakit.taggers.spans import lines_with_newlines, spans_of
 
-# A mark or a digit, each with a space before it, or else a run of anything up to the next of those.
-_MARK = r"[\p{P}!-/:-@\[-`{-~]"
-_ISOLATED = rf" ?(?:{_MARK}|\d)"
+_ISOLATED = r" ?[\p{P}\d]"  # each is a piece, and what lies between is split as GPT-2 does
 _BYTE_LEVEL = r" ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "trace": "trace:trace",
     "serve": "trace:serve",
     "taggers": "taggers:taggers",
+    "schema": "recipes:schema",
     "train": "train:train",
     "dolma": "dolma:dolma",
 }

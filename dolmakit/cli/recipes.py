@@ -81,3 +81,16 @@ def verify(output: str) -> None:
     click.echo(
         "".join(f"{short(sample)}\n" for sample in found.samples) + f"All {found.files} files match the manifest."
     )
+
+
+@click.command()
+def schema() -> None:
+    """Print a JSON Schema of recipes, for editors.
+
+    \b
+    Example:
+      dolmakit schema > recipe.schema.json
+    """
+    from dolmakit.recipe.schema import recipe_schema
+
+    click.echo(json.dumps(recipe_schema(), indent=1))

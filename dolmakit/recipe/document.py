@@ -138,13 +138,13 @@ def extended(data: Mapping[str, Any], folder: str, depth: int = 0) -> Table:
         if not is_file and str(name) not in presets():
             raise RecipeError(f"{where}: {unknown('preset', name, presets())}")
         file = locate(name, folder) if is_file else str(presets()[name])
-        result = _merged(result, extended(read_recipe(file), os.path.dirname(file), depth + 1), top=True)
-    result = _merged(result, data, top=True)
+        result = merged(result, extended(read_recipe(file), os.path.dirname(file), depth + 1), top=True)
+    result = merged(result, data, top=True)
     result.pop("extends", None)
     return result
 
 
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any], *, top: bool = False) -> Table:
+def merged(base: Mapping[str, Any], over: Mapping[str, Any], *, top: bool = False) -> Table:
     """Mappings merge by key, and null removes one. The top-level lists of steps add up; an empty one clears."""
     result = Table()
     result.update(base)
@@ -155,7 +155,7 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any], *, top: bool = Fal
             del result[key]
             result.origins.pop(key, None)
         elif isinstance(old, Mapping) and isinstance(value, Mapping) and key != "weights":
-            result[key] = _merged(old, value)
+            result[key] = merged(old, value)
         elif top and key in (*_NAMED_LISTS, "edit", "decontaminate") and old and value:
             result[key] = _joined(_as_items(old), _as_items(value))
         else:
@@ -197,7 +197,7 @@ def _as_items(value: Any) -> Items:
 
 
 def _as_table(step: Any, shorthand: str = "use") -> Table:
-    return _merged({}, step if isinstance(step, Mapping) else {} if step is None else {shorthand: step})
+    return merged({}, step if isinstance(step, Mapping) else {} if step is None else {shorthand: step})
 
 
 def override(data: Table, key: str, value: Any, origin: str) -> None:

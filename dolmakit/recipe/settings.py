@@ -69,17 +69,27 @@ def load(recipe: RecipeLike, overrides: Iterable[str] | Mapping[str, Any] = ()) 
         data, folder = recipe, os.getcwd()
     else:
         data, folder = document.read_recipe(os.fspath(recipe)), os.path.dirname(os.path.abspath(recipe))
+    changes = list(_changes(overrides))
+    if bases := [value for key, value, _ in changes if key == "extends"]:
+        data = document.merged(data, {"extends": bases[-1]})
     data = document.extended(data, folder)
-    for override in overrides:
-        if isinstance(overrides, Mapping):
-            document.override(data, override, overrides[override], f"the override of {override}")
-        else:
-            key, equals, value = override.partition("=")
-            if not equals:
-                raise RecipeError(f"--set takes KEY=VALUE, not {override!r}")
-            document.override(data, key.strip(), document.parse(value, f"--set {key}"), f"--set {key}")
+    for key, value, origin in changes:
+        if key != "extends":
+            document.override(data, key, value, origin)
     with located(data):
         return Recipe(convert(data, Settings, folder), data, folder)
+
+
+def _changes(overrides: Iterable[str] | Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
+    """Each key with its value, and what to call it in an error."""
+    if isinstance(overrides, Mapping):
+        yield from ((key, value, f"the override of {key}") for key, value in overrides.items())
+        return
+    for override in overrides:
+        key, equals, value = override.partition("=")
+        if not equals:
+            raise RecipeError(f"--set takes KEY=VALUE, not {override!r}")
+        yield key.strip(), document.parse(value, f"--set {key}"), f"--set {key}"
 
 
 @contextmanager

@@ -27,6 +27,13 @@ class Rejected(NamedTuple):
     cause: str
     record: bytes
 
+    def as_json(self, shard: Shard) -> bytes:
+        """Its line in a file of rejected records."""
+        # Invalid bytes become \udcXX escapes, from which Python's "surrogateescape" gives them back.
+        content = self.record.decode(errors="surrogateescape")
+        row = {"file": shard.label, "line": self.line, "cause": self.cause, "content": content}
+        return json.dumps(row).encode() + b"\n"
+
 
 def read_batches(
     shard: Shard, fields: Sequence[Path] = (), reject: Callable[[Rejected], object] = lambda line: None

@@ -1,6 +1,5 @@
 """Read a shard's final survivors, edited, and account for every document."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -85,12 +84,6 @@ def tally_shard(view: View) -> Counts:
 
 
 def _set_aside(shard: Shard, path: str) -> None:
-    def write(line: Rejected) -> None:
-        # Invalid bytes become \udcXX escapes, from which Python's "surrogateescape" gives them back.
-        content = line.record.decode(errors="surrogateescape")
-        row = {"file": shard.label, "line": line.line, "cause": line.cause, "content": content}
-        stream.write(json.dumps(row).encode() + b"\n")
-
     with storage.create(path) as stream:
-        for _ in read_batches(shard, reject=write):
+        for _ in read_batches(shard, reject=lambda line: stream.write(line.as_json(shard))):
             pass

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from dolmakit.errors import RecipeError as RecipeError
     from dolmakit.plugins.policy import Group as Group
     from dolmakit.plugins.tagger import Tagger as Tagger
+    from dolmakit.recipe.ingest import ingest as ingest
+    from dolmakit.recipe.run import run as run
     from dolmakit.report.run import run as run
     from dolmakit.tokens.reader import Tokens as Tokens
     from dolmakit.trace.build import build_index as build_index
@@ -33,6 +35,8 @@ _HOMES = {
     "Group": "plugins.policy",
     "Tagger": "plugins.tagger",
     "run": "report.run",
+    "ingest": "recipe.ingest",
+    "run": "recipe.run",
     "Tokens": "tokens.reader",
     "build_index": "trace.build",
     "Index": "trace.index",

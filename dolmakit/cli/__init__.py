@@ -17,6 +17,7 @@ COMMANDS = {
     "init": "recipes:init",
     "run": "recipes:run",
     "verify": "recipes:verify",
+    "ingest": "ingest:ingest",
     "tag": "stages:tag",
     "dedupe": "stages:dedupe",
     "decontaminate": "stages:decontaminate",

@@ -1,0 +1,144 @@
+"""Which files to read, in what format, and their bytes."""
+
+import io
+import logging
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, Literal, NamedTuple
+
+from dolmakit.data import compression, progress, storage
+from dolmakit.data.layout import Fields, Shard, find_files, is_shard
+from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.options import ByteSize, Count, Location
+
+log = logging.getLogger("dolmakit")
+
+Format = Literal["json", "csv", "text", "html", "warc"]  # "json" stands for Parquet too, which is read as JSON lines
+_EXTENSIONS: dict[Format, tuple[str, ...]] = {
+    "csv": (".csv", ".tsv", ".tab"),
+    "text": (".txt", ".text", ".md", ".markdown", ".mdx", ".rst"),
+    "html": (".html", ".htm", ".xhtml"),
+    "warc": (".warc", ".wet"),
+}
+_ABOUT_THE_DATA = re.compile(r"(readme|licen[cs]e|notice|changelog|sources)(\.\w+)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class IngestSettings:
+    files: list[Location]
+    output: Location
+    format: Format | None = None
+    fields: Fields = field(default_factory=Fields)
+    shard_size: ByteSize = 256_000_000  # before compression
+    shards: Count | None = None  # instead of `shard_size`
+    quotes: bool = True  # whether CSV and TSV cells may be quoted
+    whole_page: bool = False  # keep the menus and footers of HTML
+
+
+class Input(NamedTuple):
+    shard: Shard
+    format: Format
+
+
+class Record(NamedTuple):
+    """What a format's reader yields, unless it is a `Rejected`, or a string: the reason to pass something over."""
+
+    line: int
+    json: bytes  # on one line
+
+
+def find_inputs(settings: IngestSettings, *, skip_bad_lines: bool) -> list[Input]:
+    """In path order, each once, and named from the folder that they share."""
+    found: dict[str, tuple[storage.Stamp, Format]] = {}
+    bases = []
+    for location in settings.files:
+        base, files = find_files(location)
+        bases.append(base)
+        formats = _formats(location, [path for path, _ in files], settings.format)
+        found |= {path: (stamp, formats[path]) for path, stamp in files if path in formats}
+    root = "/".join(posixpath.commonprefix([base.split("/") for base in bases]))
+    inputs = []
+    for path, (stamp, kind) in sorted(found.items()):
+        name = path[len(root) :].replace("://", "/").lstrip("/").encode(errors="backslashreplace").decode()
+        inputs.append(
+            Input(Shard(path, name, stamp=stamp, fields=settings.fields, skip_bad_lines=skip_bad_lines), kind)
+        )
+    return inputs
+
+
+def _formats(location: str, paths: list[str], forced: Format | None) -> dict[str, Format]:
+    if not paths:
+        raise DolmakitError(f"{location} matches no files")
+    formats = {path: kind for path in paths if (kind := forced or _format_of(path, named=path == location))}
+    if not formats:
+        raise RecipeError(f"cannot tell the format of {paths[0]} from its name; give --format")
+    about = {path for path in paths if path != location and _ABOUT_THE_DATA.fullmatch(posixpath.basename(path))}
+    if others := [path for path in paths if path not in formats and path not in about]:
+        log.warning("%s: not reading %d files of other formats, such as %s", location, len(others), min(others))
+    if set(formats.values()) - {"text", "html"}:
+        return {path: kind for path, kind in formats.items() if path not in about}
+    return formats
+
+
+def _format_of(path: str, *, named: bool) -> Format | None:
+    stem = compression.split_suffix(path)[0].lower()
+    for kind, extensions in _EXTENSIONS.items():
+        if stem.endswith(extensions):
+            return kind
+    return "json" if is_shard(path) or (named and stem.endswith((".json", ".jsonl"))) else None
+
+
+def with_distinct_stems(inputs: Sequence[Input]) -> list[Input]:
+    """Ids are made from stems, which a.jsonl and a.parquet share. Such files get their whole name as stem."""
+    counts = Counter(item.shard.stem for item in inputs)
+    return [
+        Input(replace(shard, name=f"{shard.name}#"), kind) if counts[shard.stem] > 1 else Input(shard, kind)
+        for shard, kind in inputs
+    ]
+
+
+class Content(io.RawIOBase):
+    """A file's bytes, decompressed. Reading counts as progress, and any failure names the file."""
+
+    def __init__(self, path: str, stored: IO[bytes]) -> None:
+        self.tail = b""  # the last four bytes read
+        self._path, self._stored, self._position, self._size = path, stored, 0, 0
+        self._stream: Any = compression.codec_of(path).reader(stored)
+
+    def readable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def readinto(self, target: Any) -> int:
+        try:
+            size = int(self._stream.readinto(target))
+        except DolmakitError:
+            raise
+        except Exception as error:  # each codec has error types of its own
+            raise DolmakitError(f"{self._path}: the file is cut short, corrupt or misnamed ({error})") from None
+        if not self.tail and bytes(target[: min(size, 2)]) in (b"\xff\xfe", b"\xfe\xff"):
+            raise DolmakitError(f"{self._path}, line 1: the file is UTF-16; save it as UTF-8")
+        position = max(self._stored.tell(), self._position)
+        progress.advance(position - self._position, size)
+        self._position, self.tail = position, (self.tail + bytes(target[max(size - 4, 0) : size]))[-4:]
+        self._size += size
+        return size
+
+
+@contextmanager
+def open_content(path: str) -> Iterator["io.BufferedReader[Content]"]:
+    with storage.open_file(path) as stored:
+        yield io.BufferedReader(Content(path, stored), 1 << 16)
+
+
+@contextmanager
+def open_text(path: str) -> Iterator[IO[str]]:
+    """With LF for every line end. Invalid bytes pass as surrogates, so that only their record is refused."""
+    with open_content(path) as content:
+        yield io.TextIOWrapper(content, "utf-8-sig", "surrogateescape")

@@ -22,7 +22,7 @@ _MOST_SHOWN = 300  # characters of a span
 @click.command()
 @click.argument("tokens")
 @click.option("--output", "-o", metavar="INDEX", required=True, help="A folder of its own.")
-@click.option("--shard-tokens", metavar="N", help="Sort this many at a time: more memory, quicker searches.")
+@click.option("--shard-tokens", metavar="N", help="More take more memory, and are searched quicker.  [default: 10M]")
 @work_options
 def index(options: Any, **given: Any) -> None:
     """Index a folder of token files, for count, trace and serve.

@@ -9,10 +9,13 @@ from typing import Any
 from dolmakit.kernels.native import Array, inline, kernel, primitive
 from dolmakit.kernels.primitives import low_bits, prefetch
 
-# Where the shard's tokens are, how many, and the bytes of one; the same of its suffixes; where its end marks are; its
-# offset in its token file; and where that file's (start, end, key) rows are, and how many.
-TOKENS, LENGTH, TOKEN_BYTES, SUFFIXES, SIZE, SUFFIX_BYTES, MARKS, OFFSET, ROWS, DOCUMENTS = range(10)
-# A query is ids[head : head + head_length], and then the ids from `tail` on, up to its length.
+# Where the shard's tokens are, how many, and the bytes of one; the same of its suffixes; where its end marks are; where
+# its directory is, and that one's shift; its offset in its token file; where that file's rows are, and how many.
+COLUMNS = 12
+TOKENS, LENGTH, TOKEN_BYTES, SUFFIXES, SIZE, SUFFIX_BYTES, MARKS, DIRECTORY, SHIFT, OFFSET, ROWS, DOCUMENTS = range(
+    COLUMNS
+)
+# A query is ids[head : head + head_length], and then the ids from `tail` on, up to its length. The head is not empty.
 HEAD, HEAD_LENGTH, TAIL, QUERY_LENGTH = range(4)
 # A lane is one binary search: its bounds, the tokens that the query shares with the suffix at each, and so on.
 _SHARD, _QUERY, _LOW, _HIGH, _LOW_SHARED, _HIGH_SHARED, _BEYOND, _FIRST, _PROBE = range(9)
@@ -102,12 +105,20 @@ def search(shards: Array, ids: Array, queries: Array, lanes: Array, ranges: Arra
     started, active = 0, 0
     while active or started < len(queries) * len(shards):
         while active < len(lanes) and started < len(queries) * len(shards):
-            shard = started // len(queries)
-            lanes[active, _SHARD], lanes[active, _QUERY] = shard, started % len(queries)
-            lanes[active, _LOW] = lanes[active, _LOW_SHARED] = lanes[active, _HIGH_SHARED] = 0
-            lanes[active, _HIGH] = lanes[active, _BEYOND] = shards[shard, SIZE]
-            lanes[active, _FIRST] = -1
-            started, active = started + 1, active + 1
+            shard, query = divmod(started, len(queries))
+            started += 1
+            entry = shards[shard, DIRECTORY] + 4 * (ids[queries[query, HEAD]] >> shards[shard, SHIFT])
+            low, high = _load32(entry), min(_load32(entry + 4), shards[shard, SIZE])
+            known = int(low < high and shards[shard, SHIFT] == 0)  # tokens that all these suffixes share with the query
+            if low >= high or known == queries[query, QUERY_LENGTH]:
+                ranges[query, shard, 0], ranges[query, shard, 1] = min(low, high), high
+                longest[query] = max(longest[query], known)
+                continue
+            lanes[active, _SHARD], lanes[active, _QUERY], lanes[active, _FIRST] = shard, query, -1
+            lanes[active, _LOW], lanes[active, _HIGH], lanes[active, _BEYOND] = low, high, high
+            lanes[active, _LOW_SHARED] = lanes[active, _HIGH_SHARED] = known
+            _prefetch(_suffix_address(shards, shard, low + high >> 1))
+            active += 1
         for lane in range(active):
             shard = lanes[lane, _SHARD]
             suffix = lanes[lane, _PROBE] = _suffix(shards, shard, lanes[lane, _LOW] + lanes[lane, _HIGH] >> 1)

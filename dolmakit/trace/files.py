@@ -13,6 +13,7 @@ import zstandard
 from dolmakit.data import storage
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels.native import Array
+from dolmakit.kernels.suffixes import COLUMNS
 from dolmakit.stages.index import layout
 from dolmakit.tokens.reader import Tokens
 
@@ -67,8 +68,9 @@ class IndexFiles:
                 self.part_of.append(self.parts[-1])
                 own, suffixes = ids[shard.start : shard.end], self._suffixes[-1].ctypes.data
                 table += [own.ctypes.data, len(own), ids.itemsize, suffixes, shard.suffixes, shard.suffix_bytes]
-                table += [suffixes + shard.marks_at, shard.start, rows.ctypes.data, len(rows)]
-        self.shards = np.array(table, np.int64).reshape(-1, 10)  # as `kernels.suffixes` reads it
+                table += [suffixes + shard.marks_at, suffixes + shard.directory_at, shard.shift]
+                table += [shard.start, rows.ctypes.data, len(rows)]
+        self.shards = np.array(table, np.int64).reshape(-1, COLUMNS)
 
     def check(self) -> None:
         """Raise if the tokens have changed. A file is read only if its stamp is new, as that of a copy is."""

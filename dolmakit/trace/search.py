@@ -10,7 +10,7 @@ from dolmakit.kernels.native import Array
 
 Ids = tuple[int, ...]
 _MOST_RANGES = 1 << 20  # held at a time
-_FIRST_SAMPLES = 256
+_FIRST_SAMPLES = 64.0
 
 
 class Matches(NamedTuple):
@@ -69,16 +69,17 @@ def commonest_next(
     The followers in a range are sorted, so counting one in every n is off by less than n. That names the few that can
     be among the commonest, and those are then counted exactly.
     """
-    sizes, samples = matches.ranges[..., 1] - matches.ranges[..., 0], _FIRST_SAMPLES
+    sizes, samples = matches.ranges[..., 1] - matches.ranges[..., 0], _FIRST_SAMPLES  # in the largest range
+    spread = np.sqrt(sizes * float(sizes.max()))  # strides in this proportion give the least error for their cost
     while True:
-        strides = sizes // samples + 1
+        strides = (spread // samples).astype(np.int64) + 1
         counts, seen = np.zeros(vocabulary_size, np.int64), np.empty(vocabulary_size, np.int64)
         seen = seen[: suffixes.sample_followers(shards, matches.ranges, matches.lengths, strides, counts, seen)]
         counts, error = counts[seen], int((strides - 1).sum())
         last = np.partition(counts, -most)[-most] if len(counts) >= most else 0
         if not error or last > 2.5 * error:
             break
-        samples *= 2 if last > 1.25 * error else 4
+        samples *= min(3 * error / max(last, 1), 16)
     possible = counts >= last - 2 * error
     seen, counts = seen[possible], counts[possible]
     if error:

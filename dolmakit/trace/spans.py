@@ -47,4 +47,4 @@ def maximal_stretches(shards: Array, speller: Speller, ids: Ids, words: Sequence
 
 def _heads(speller: Speller, ids: Ids, word: Word) -> list[Ids]:
     """A span's first word may have been spelt otherwise in a document, with or without a space before it."""
-    return speller.spellings(word.text, [ids[word.first : word.last]])
+    return speller.word_spellings(word.text, (ids[word.first : word.last],))

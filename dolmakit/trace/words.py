@@ -1,5 +1,6 @@
 """A query's text as tokens: the ways to spell a phrase, and the places where a span may start and end."""
 
+import functools
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -25,6 +26,7 @@ class Speller:
     def __init__(self, tokenizer: Any) -> None:
         self._tokenizer = tokenizer
         self._newline = self.encode("\n")
+        self.word_spellings = functools.lru_cache(4096)(self.spellings)  # a few words make up most of any text
 
     def encode(self, text: str, *, markup: bool = True) -> Ids:
         """With `markup`, a special token that the text spells counts as such."""

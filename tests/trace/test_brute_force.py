@@ -69,14 +69,16 @@ def corpora(tokens):
     )
 
 
-@pytest.mark.parametrize("dtype, alphabet", [("uint16", [0, 1, 256, 65535]), ("uint32", [0, 1, 65536, 65537])])
-@settings(max_examples=20)
+@pytest.mark.parametrize(
+    "dtype, alphabet", [("uint16", [0, 1, 256, 65535]), ("uint32", [0, 1, 65536, 65537]), ("uint16", [0, 1, 2])]
+)
+@settings(max_examples=12)
 @given(data=st.data(), shard_tokens=st.integers(10, 300), padding=st.integers(0, 3))
 def test_counts(dtype, alphabet, data, shard_tokens, padding):
     tokens = st.sampled_from(alphabet)
     files = data.draw(corpora(tokens))
     with tempfile.TemporaryDirectory() as folder:
-        index, named = indexed(folder, files, dtype, shard_tokens, padding=padding)
+        index, named = indexed(folder, files, dtype, shard_tokens, padding=padding, size=alphabet[-1] + 1)
         stream = [token for own in named.values() for token in own]  # its slices also cross the documents' ends
         assert len(index) == len(stream)
         for ids in data.draw(st.lists(st.lists(tokens, min_size=1, max_size=4), min_size=5, max_size=10)):
@@ -89,7 +91,7 @@ def test_counts(dtype, alphabet, data, shard_tokens, padding):
 def test_sampling_finds_the_exact_commonest_next_tokens(tmp_path, exponent):
     draws = np.random.default_rng(0).zipf(exponent, (2, 20, 3000)) % 500 + 1
     draws[..., ::2] = 0
-    index, named = indexed(tmp_path, draws.tolist(), "uint16", 30_000)
+    index, named = indexed(tmp_path, draws.tolist(), "uint16", 30_000, size=501)
     for most in (1, 10):
         check_count(index, named, [0], most)
 
@@ -104,7 +106,7 @@ def test_more_symbols_than_two_bytes_hold(tmp_path):
 def test_a_shard_too_long_for_three_byte_suffixes(tmp_path):
     files = [[[5, 6], [7], [5, 6, 7, 5, 6]]]
     index, named = indexed(tmp_path, files, "uint16", 1 << 25, padding=1 << 24, size=8)
-    assert (tmp_path / "index/part-0.0.suffixes").stat().st_size == 4 * 8 + (2**24 + 8) // 8 + 1
+    assert (tmp_path / "index/part-0.0.suffixes").stat().st_size == 4 * 8 + (2**24 + 8) // 8 + 4 * 2
     for ids in ([5], [5, 6], [6, 7], [7, 5], [0]):
         check_count(index, named, ids)
 

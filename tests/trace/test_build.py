@@ -84,7 +84,7 @@ def test_an_output_with_other_work_is_refused(mix, tokens, tmp_path):
 
 
 def test_a_shard_beyond_the_memory_is_refused(tokens, monkeypatch):
-    monkeypatch.setattr(stage, "bytes_to_sort", lambda size: 10**6)
+    monkeypatch.setattr(stage, "BYTES_TO_SORT", 10**6)
     with pytest.raises(DolmakitError, match="Raise --memory, or lower --shard-tokens"):
         build(tokens, shard_tokens="1M", memory="200MB")
     assert not (tokens.parent / "index/index.json").exists()

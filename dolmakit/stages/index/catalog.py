@@ -23,10 +23,14 @@ from dolmakit.tokens.reader import Entry, TokenFile
 _URL_FIELDS = ("metadata", "url"), ("url",)
 
 
-def write_catalog(file: TokenFile, documents: str | None, packed: bool, most: int, path: str) -> dict[str, Any]:
+def write_catalog(
+    file: TokenFile, metadata: dict[str, Any], documents: str | None, most: int, path: str
+) -> dict[str, Any]:
     """`documents` is the mix's file of the same documents, if it has one."""
     rows, blocks = array("q"), array("q", [0])
-    named = (_by_id if packed else _in_step)(file, documents) if documents else zip(_entries(file), repeat(""))
+    named = (
+        (_by_id if metadata["pack"] else _in_step)(file, documents) if documents else zip(_entries(file), repeat(""))
+    )
     with storage.create(path) as stream:
         while block := list(islice(named, BLOCK)):
             for entry, _ in block:
@@ -41,15 +45,16 @@ def write_catalog(file: TokenFile, documents: str | None, packed: bool, most: in
             raise DolmakitError(f"{file.entries_path} does not fit {file.path}; write the tokens again")
         stream.write(table.data.cast("B") if len(table) else b"")
         stream.write(np.asarray(blocks, "<i8").data)
-    part = Part(file.name, len(table), blocks[-1], list(_cut(starts, ends, most)))
+    part = Part(file.name, len(table), blocks[-1], list(_cut(starts, ends, most, metadata["vocabulary_size"])))
     return {"part": part, "digests": [digest_of(file.path), digest_of(file.entries_path)]}
 
 
-def _cut(starts: Array, ends: Array, most: int) -> Iterator[Shard]:
+def _cut(starts: Array, ends: Array, most: int, vocabulary_size: int) -> Iterator[Shard]:
     first, before = 0, offsets_of(ends - starts)
     while first < len(starts):
         last = max(int(np.searchsorted(ends, starts[first] + most, "right")), first + 1)
-        yield Shard(int(starts[first]), int(ends[last - 1]), first, last, int(before[last] - before[first]))
+        suffixes = int(before[last] - before[first])
+        yield Shard(int(starts[first]), int(ends[last - 1]), first, last, suffixes, vocabulary_size)
         first = last
 
 

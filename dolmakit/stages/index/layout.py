@@ -24,6 +24,7 @@ class Shard(msgspec.Struct, frozen=True):
     first: int  # in its documents
     last: int  # exclusive
     suffixes: int  # its tokens, less the padding
+    vocabulary_size: int
 
     @property
     def suffix_bytes(self) -> int:
@@ -34,9 +35,22 @@ class Shard(msgspec.Struct, frozen=True):
         return self.suffixes * self.suffix_bytes
 
     @property
+    def directory_at(self) -> int:
+        return self.marks_at + (self.end - self.start + 7) // 8
+
+    @property
+    def shift(self) -> int:
+        """The directory has an entry for each id >> shift, so that it stays a small part of even a small shard."""
+        return (16 * self.vocabulary_size // self.suffixes).bit_length()
+
+    @property
+    def entries(self) -> int:
+        return (self.vocabulary_size - 1 >> self.shift) + 1
+
+    @property
     def size(self) -> int:
-        """Of its file. A spare byte at the end lets the kernels read any field with one load."""
-        return self.marks_at + (self.end - self.start + 7) // 8 + 1
+        """Of its file."""
+        return self.directory_at + 4 * (self.entries + 1)
 
 
 class Part(msgspec.Struct, frozen=True):

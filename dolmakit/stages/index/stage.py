@@ -14,12 +14,12 @@ from dolmakit.engine.tasks import Task, key_of
 from dolmakit.errors import DolmakitError, RecipeError
 from dolmakit.stages.index import layout
 from dolmakit.stages.index.catalog import write_catalog
-from dolmakit.stages.index.suffixes import bytes_to_sort, write_suffixes
+from dolmakit.stages.index.suffixes import BYTES_TO_SORT, write_suffixes
 from dolmakit.tokens.formats import METADATA
 from dolmakit.tokens.reader import TokenFile, Tokens
 
 # A default shard fits the least memory that a worker can have, so neither that nor the process count shapes an index.
-_DEFAULT_SORT_BYTES = 150_000_000
+_SHARD_TOKENS = 10_000_000
 MOST_SHARD_TOKENS = 700_000_000  # of three bytes each, they keep the sorter's positions to 32 bits
 
 
@@ -31,8 +31,7 @@ def require_extra(*modules: str) -> None:
 
 def build_index(engine: Engine, tokens: Tokens, folder: str, shard_tokens: int | None = None) -> dict[str, Any]:
     """Index the tokens into a folder of the engine's output, and give its totals."""
-    vocabulary_size, title = tokens.metadata["vocabulary_size"], _title(engine, folder)
-    most = shard_tokens or _DEFAULT_SORT_BYTES // bytes_to_sort(vocabulary_size)
+    title, most = _title(engine, folder), shard_tokens or _SHARD_TOKENS
     small = [f"{tokens.folder}/{name}" for name in (METADATA, "tokenizer.json")]
     stamps = _stamps(tokens, [*small, *(path for file in tokens.files for path in (file.path, file.entries_path))])
     digests = {path: layout.digest_of(path) for path in small}
@@ -48,10 +47,10 @@ def build_index(engine: Engine, tokens: Tokens, folder: str, shard_tokens: int |
     for file, part in zip(tokens.files, parts, strict=True):
         catalog = layout.catalog_path(folder, part.name), part.rows_at
         for number, shard in enumerate(part.shards):
-            _check_fits(file, shard, bytes_to_sort(vocabulary_size), engine.memory)
+            _check_fits(file, shard, engine.memory)
             path, size = layout.suffixes_path(folder, part.name, number), shard.suffixes * file.dtype.itemsize
             key = key_of(digests[file.path], digests[file.entries_path], tokens.metadata["dtype"], shard)
-            arguments = file, shard, vocabulary_size, catalog, path
+            arguments = file, shard, catalog, path
             tasks.append(Task(write_suffixes, arguments, [path], size, engine.receipts.relative(path), key))
     engine.run(f"{title}: suffixes", tasks)
     if changed := [path for path, stamp in _stamps(tokens, list(stamps)).items() if stamp != stamps[path]]:
@@ -93,9 +92,10 @@ def _catalog_task(
     if (size := stamps[file.path].size) != file.tokens * file.dtype.itemsize:
         raise DolmakitError(f"{file.path} has {size:,} bytes, but its {METADATA} says {file.tokens:,} tokens")
     documents, stamp = _documents_beside(tokens.folder, file.name)
-    path, packed = layout.catalog_path(folder, file.name), bool(tokens.metadata["pack"])
-    key = key_of(stamps[file.path], stamps[file.entries_path], stamp, packed, most)
-    arguments = file, documents, packed, most, path
+    path = layout.catalog_path(folder, file.name)
+    metadata = {name: tokens.metadata[name] for name in ("pack", "vocabulary_size")}
+    key = key_of(stamps[file.path], stamps[file.entries_path], stamp, metadata, most)
+    arguments = file, metadata, documents, most, path
     return Task(write_catalog, arguments, [path], stamp.size if stamp else size, engine.receipts.relative(path), key)
 
 
@@ -108,13 +108,13 @@ def _documents_beside(folder: str, name: str) -> tuple[str | None, storage.Stamp
     return None, None
 
 
-def _check_fits(file: TokenFile, shard: layout.Shard, each: int, memory: int) -> None:
-    if (need := (shard.end - shard.start) * each) > memory:
+def _check_fits(file: TokenFile, shard: layout.Shard, memory: int) -> None:
+    if (need := (shard.end - shard.start) * BYTES_TO_SORT) > memory:
         alone = shard.last - shard.first == 1
         raise DolmakitError(
             f"{file.path}: sorting {'a document of ' * alone}{shard.end - shard.start:,} tokens may take "
             f"{-(-need // 10**6):,} MB, and a worker has {memory // 10**6:,}. Raise --memory"
-            + ("" if alone else f", or lower --shard-tokens to {memory // each // 10**6}M")
+            + ("" if alone else f", or lower --shard-tokens to {memory // BYTES_TO_SORT // 10**6}M")
         )
 
 

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from dolmakit.plugins.policy import Group as Group
     from dolmakit.plugins.tagger import Tagger as Tagger
     from dolmakit.recipe.ingest import ingest as ingest
-    from dolmakit.recipe.run import run as run
     from dolmakit.report.run import run as run
     from dolmakit.tokens.reader import Tokens as Tokens
     from dolmakit.trace.build import build_index as build_index
@@ -36,7 +35,6 @@ _HOMES = {
     "Tagger": "plugins.tagger",
     "run": "report.run",
     "ingest": "recipe.ingest",
-    "run": "recipe.run",
     "Tokens": "tokens.reader",
     "build_index": "trace.build",
     "Index": "trace.index",

@@ -72,5 +72,7 @@ def short(path: str) -> str:
 
 def show(result: "Result", wrote: str = "") -> None:
     click.echo(result)
-    if not result.dry_run:
+    if result.dry_run:
+        click.echo("\nThe recipe is valid. Nothing was written.")
+    else:
         click.echo(f"\n{'Wrote' if result.timings else 'Up to date:'} {short(result.output + wrote)}")

@@ -102,7 +102,7 @@ def _tokenizer(given: settings.Tokens) -> TokenizerSettings:
     if not (name := own.name_or_path or given.tokenizer_name_or_path):
         raise RecipeError("the key 'name_or_path' is required")
     if eos is None and not own.name_or_path:  # the old form ends documents with the last id
-        eos = max(Specification.read(str(find_tokenizer(name)[0])).ids().values())
+        eos = max(Specification.read(str(find_tokenizer(name)[0])).ids.values())
     if eos is None:
         raise RecipeError("the key 'eos_token_id' is required: every document ends with that token")
     if own.segment_before_tokenization:

@@ -60,7 +60,7 @@ def announce(timing: Timing) -> None:
 
 
 def _rate(content_bytes: int, seconds: float) -> str:
-    return f"  {content_bytes / max(seconds, 1e-3) / 1e6:,.1f} MB/s" if content_bytes else ""
+    return f"  {content_bytes / max(seconds, 1e-3) / 1e6:,.1f} MB/s" if content_bytes >= 1e6 else ""
 
 
 def _clock(seconds: float) -> str:

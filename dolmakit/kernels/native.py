@@ -19,6 +19,7 @@ import os
 import struct
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any, TypeVar
@@ -177,13 +178,13 @@ def _object_code(function: Callable[..., Any], signature: object, arguments: tup
     def build() -> bytes:
         from dolmakit.kernels.compiler import compile_kernel
 
-        _announce()
         return compile_kernel(function, arguments)
 
     try:
         file.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(file.with_suffix(".lock")):  # one worker compiles, and the others wait for it
             if not (code := _cached(file)):
+                _announce(file.parent / "announced.lock")
                 code = build()
                 file.write_bytes(hashlib.sha256(code).digest() + code)
     except OSError as error:
@@ -192,8 +193,15 @@ def _object_code(function: Callable[..., Any], signature: object, arguments: tup
 
 
 @functools.cache
-def _announce() -> None:
-    log.info("compiling kernels for this machine; this happens only on their first use")
+def _announce(path: Path) -> object:
+    """Once for all workers: the first to compile holds this lock until it ends."""
+    import filelock
+
+    lock = filelock.FileLock(path, blocking=False)
+    with suppress(filelock.Timeout):
+        lock.acquire()
+        log.info("compiling kernels for this machine; this happens only on their first use")
+    return lock
 
 
 def _cached(file: Path) -> bytes | None:

@@ -19,6 +19,9 @@ class Result:
 
     def _sections(self) -> Iterator[str]:
         manifest = self.manifest
+        if self.dry_run:
+            rows = [[name, found["shards"], found["stored_bytes"]] for name, found in manifest["inputs"].items()]
+            yield table(["source", "shards", "stored bytes"], rows)
         if sources := manifest.get("sources"):
             yield _funnel(sources, manifest.get("mixes", {}) if not self.dry_run else {})
         for name, found in manifest.get("dedupe", {}).items():

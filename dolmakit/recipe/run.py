@@ -21,7 +21,7 @@ from dolmakit.recipe.plan import DECONTAMINATE, Kind, Plan, make_plan
 from dolmakit.recipe.result import Result
 from dolmakit.recipe.settings import Recipe, RunOptions, located
 from dolmakit.stages.counts import Counts
-from dolmakit.stages.decontaminate.stage import decontaminate
+from dolmakit.stages.decontaminate.stage import check_test_sets, decontaminate
 from dolmakit.stages.dedupe.parts import INDEX_FILE
 from dolmakit.stages.dedupe.stage import dedupe
 from dolmakit.stages.index.stage import build_index
@@ -160,6 +160,7 @@ def _measure(
     engine: Engine, plan: Plan, manifest: dict[str, Any], notes: str = ""
 ) -> tuple[list[Source], dict[Shard, Counts]]:
     """The stages that write attributes."""
+    check_test_sets(engine, plan.settings.decontaminate)
     sources, counts = tag(engine, names.resolve_others(engine, plan), plan.taggers)
     seen: dict[str, set[str]] = {}
     for name, made in (item for source in sources for item in source.view.sets.items()):

@@ -99,7 +99,8 @@ class Rule:
     def labels(self, columns: Columns) -> list[str | None]:
         """Its values as names of groups."""
         found = values.items(self.evaluate(columns))
-        return [None if item is None else str(item).removesuffix(".0" * isinstance(item, float)) for item in found]
+        names = [item if item is None else str(item).removesuffix(".0" * isinstance(item, float)) for item in found]
+        return [name and name.encode(errors="replace").decode() for name in names]  # JSON can hold lone surrogates
 
 
 def dotted_name(text: str) -> Name:

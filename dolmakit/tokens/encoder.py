@@ -45,7 +45,7 @@ class Encoder:
             self.library = tokenizers.Tokenizer.from_file(file).compile()
         except Exception as error:  # the library raises nothing more specific
             raise DolmakitError(f"cannot load the tokenizer {file}: {error}") from None
-        ids = specification.ids()
+        ids = specification.ids
         size = max(ids.values()) + 1
         self.dtype = np.dtype(np.uint16 if size <= 1 << 16 else np.uint32)
         self._cuts = safe_cuts(specification)

@@ -1,5 +1,6 @@
 """Find a tokenizer's files, and learn from them what a token file needs: the width of an id and the special tokens."""
 
+import functools
 import hashlib
 import json
 import os
@@ -51,7 +52,7 @@ class _Model(msgspec.Struct):
     byte_fallback: bool = False
 
 
-class Specification(msgspec.Struct):
+class Specification(msgspec.Struct, dict=True):
     """What we read of a tokenizer.json."""
 
     model: _Model
@@ -62,16 +63,22 @@ class Specification(msgspec.Struct):
 
     @classmethod
     def read(cls, file: str) -> "Specification":
-        try:
-            return msgspec.json.decode(Path(file).read_bytes(), type=cls)
-        except msgspec.DecodeError as error:
-            raise RecipeError(f"{file} is no tokenizer.json ({error})") from None
+        return _specification(str(file), storage.stamp(str(file)))
 
+    @functools.cached_property
     def ids(self) -> dict[str, int]:
         vocabulary = self.model.vocab
         if isinstance(vocabulary, list):
             vocabulary = {token: number for number, (token, _) in enumerate(vocabulary)}
         return vocabulary | {token.content: token.id for token in self.added_tokens}
+
+
+@functools.lru_cache(1)  # forked workers find it parsed
+def _specification(file: str, stamp: object) -> Specification:
+    try:
+        return msgspec.json.decode(Path(file).read_bytes(), type=Specification)
+    except msgspec.DecodeError as error:
+        raise RecipeError(f"{file} is no tokenizer.json ({error})") from None
 
 
 @dataclass(frozen=True)
@@ -133,7 +140,7 @@ def load_vocabulary(settings: TokenizerSettings) -> Vocabulary:
         specification = Specification.read(str(file))
         if specification.model.dropout:
             raise RecipeError("this tokenizer has BPE dropout, so its ids are random; set `dropout` to null in it")
-    ids = specification.ids()
+    ids = specification.ids
     config = _read_json(beside("tokenizer_config.json"))
     named = {
         key: value["content"] if isinstance(value, dict) else value

@@ -113,7 +113,7 @@ class TokenRepeats(Tagger):
     def setup(self) -> None:
         file = self.files()[0]
         specification = Specification.read(str(file))
-        spellings = specification.ids()
+        spellings = specification.ids
         spellings |= {token.content.encode().decode("latin-1"): token.id for token in specification.added_tokens}
         # For each id: its bytes, since a byte-level character stands for one, and the spaces at either end.
         self._sizes = np.zeros((3, max(spellings.values()) + 1), np.int64)

@@ -55,6 +55,16 @@ def decontaminate(engine: Engine, sources: Sequence[Source], sets: Sequence[Test
     return [source.with_set(NAME, made, drop) for source in sources], counts
 
 
+def check_test_sets(engine: Engine, sets: Sequence[TestSet]) -> None:
+    """Read them before any long stage, so that a fault in one shows at once."""
+    tasks = [Task(_count_items, (one,), name=f"test set {one.title}", key=key_of(one.identity)) for one in sets]
+    engine.run("read test sets", tasks, quiet=True)
+
+
+def _count_items(test_set: TestSet) -> int:
+    return len(read_items(test_set))
+
+
 def report_file(output: str, title: str) -> str:
     return f"{output}/contamination/{title}.jsonl"
 

@@ -16,7 +16,7 @@ from dolmakit.recipe.schema import recipe_schema
 from support import ROOT
 
 # The pages whose examples need nothing but the example corpus.
-PAGES = ["recipes", "rules", "taggers", "dedupe", "decontamination", "mixing", "tokens"]
+PAGES = ["recipes", "rules", "taggers", "dedupe", "decontamination", "mixing", "tokens", "trace"]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -36,7 +36,7 @@ def index(options: Any, **given: Any) -> None:
     totals = execute(given, options)
     click.echo(
         f"{'Wrote' if totals['built'] else 'Up to date:'} {given['output']}: {_many(totals['tokens'], 'token')} "
-        f"in {_many(totals['shards'], 'shard')}, {totals['bytes'] / 1e6:,.1f} MB"
+        f"in {_many(totals['shards'], 'shard')}, {totals['bytes']:,} bytes"
     )
 
 

@@ -97,7 +97,7 @@ def _read_description(folder: str) -> layout.Description:
             raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
         return msgspec.convert(content, layout.Description)
     except (msgspec.DecodeError, KeyError, TypeError):
-        raise DolmakitError(f"{path} is damaged; {_REBUILD}") from None
+        raise DolmakitError(f"{path} is damaged, or describes no index of tokens") from None
 
 
 def _stamps_when_built(folder: str, tokens: str, digests: dict[str, str]) -> dict[str, Any]:

@@ -6,6 +6,7 @@ import pytest
 import dolmakit
 from dolmakit import DolmakitError, RecipeError
 from dolmakit.stages.index import stage
+from s3 import s3  # noqa: F401
 from support import GPT2, cli, prose, run_on, snapshot
 
 
@@ -113,6 +114,15 @@ def test_a_recipe_adds_and_removes_an_index_without_mixing_again(tmp_path):
     assert not run(True, tokenizer=GPT2).timings
     run(False, tokenizer=GPT2)
     assert snapshot(tmp_path / "out") == plain and not (tmp_path / "out/mixes/all/index").exists()
+
+
+def test_an_index_built_in_a_bucket_works_once_copied(mix, s3, tmp_path):
+    for name in ("tokens", "documents"):
+        s3.upload(mix / name, f"mixes/all/{name}")
+    dolmakit.build_index(f"{s3.url}/mixes/all/tokens", f"{s3.url}/mixes/all/index", processes=1)
+    copy = s3.download("mixes/all", tmp_path)
+    assert snapshot(copy / "index") == snapshot(mix / "index")
+    assert dolmakit.Index(copy / "index").count("herons").count == 9
 
 
 def test_command(tokens):

@@ -75,10 +75,13 @@ class Tokens:
         self.folder = os.fspath(folder).rstrip("/")
         if not storage.stamp(f"{self.folder}/{METADATA}"):
             raise DolmakitError(f"{self.folder} is no folder of dolmakit's tokens: it has no {METADATA}")
-        self.metadata: dict[str, Any] = json.loads(storage.read_bytes(f"{self.folder}/{METADATA}"))
-        if self.metadata["version"] > VERSION:
-            raise DolmakitError(f"{self.folder} was written by a newer dolmakit; upgrade to read it")
-        self.files = [TokenFile(self.folder, about, self.metadata) for about in self.metadata["files"]]
+        try:
+            self.metadata: dict[str, Any] = json.loads(storage.read_bytes(f"{self.folder}/{METADATA}"))
+            if self.metadata["version"] > VERSION:
+                raise DolmakitError(f"{self.folder} was written by a newer dolmakit; upgrade to read it")
+            self.files = [TokenFile(self.folder, about, self.metadata) for about in self.metadata["files"]]
+        except (ValueError, KeyError, TypeError):
+            raise DolmakitError(f"{self.folder}/{METADATA} is damaged, or dolmakit did not write it") from None
 
     def __len__(self) -> int:
         return sum(file.tokens for file in self.files)

@@ -97,6 +97,12 @@ def test_a_cut_list_of_documents_is_refused(tokens):
         build(tokens)
 
 
+def test_another_tools_metadata_is_refused(tokens):
+    (tokens / "metadata.json").write_text('{"rows": 3}')
+    with pytest.raises(DolmakitError, match="dolmakit did not write it"):
+        build(tokens)
+
+
 def test_a_recipe_adds_and_removes_an_index_without_mixing_again(tmp_path):
     def run(index, **more):
         mixes = {"all": {"index": index}, "none": {"where": "source == 'other'", "index": index}}

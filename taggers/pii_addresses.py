@@ -5,13 +5,16 @@ import re
 from collections.abc import Iterator
 
 _OCTET = r"(?:25[0-5]|2[0-4][0-9]|(?!000)[01]?[0-9]?[0-9])"
-_IPV4 = re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![0-9A-Za-z]|\.[0-9])")
+_IPV4 = re.compile(rf"(?<![0-9])(?<![0-9]\.)(?:{_OCTET}\.){{3}}{_OCTET}(?![0-9A-Za-z]|\.[0-9])")
 _NOBODY = ("0.", "127.", "255.")  # unspecified, loopback and netmasks
 _NUMBERED = re.compile(
     r"(?:(?:version|release|build|firmware|section|chapter|clause|table|figure|paragraph|§|\b(?:v|ver|rev|ec|fig))s?"
-    r"[\s_.:=(\"']{0,6}|rfc ?[0-9]+,? |specification,? |[=<>~]=|[a-z]-|(?<![/.\w])[a-z]+/)$"
+    r"[\s_.:=(\"']{0,6}|rfc ?[0-9]+,? |specification,? |[=<>~]=)$"
 )
-_HEADING = re.compile(r"(?:[0-9]{1,2}\.){3}[0-9]{1,2}\.? +[A-Z][a-z]")
+# After a name, as in Chrome/120.0.0.0 or libfoo-1.2.3.4, only what looks like a version is taken for one.
+_NAMED = re.compile(r"(?:[a-z]-|(?<![/.\w])[a-z]+/|[a-z])$")
+_VERSION = re.compile(r"[0-9]{1,2}\.|.*\.0\.0$")
+_HEADING = re.compile(r"(?:[1-9][0-9]?\.){3}[0-9]{1,2}\.? +[A-Z][a-z]")
 
 # Global and local addresses start with a full group, which tells them from slices and scopes in code.
 _IPV6 = re.compile(
@@ -27,6 +30,8 @@ def ipv4(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
         first = match.start()
         before = text[max(first - 20, 0) : first].lower()
         if match[0].startswith(_NOBODY) or _NUMBERED.search(before):
+            continue
+        if _VERSION.match(match[0]) and _NAMED.search(before):
             continue
         if before.rstrip(" ")[-1:] in "\n" and _HEADING.match(text, first):
             continue

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from dolmakit.kernels.pii_numbers import CONTEXT, CUE_STEMS, CUE_WORDS, SEPARATORS
+from dolmakit.kernels.pii_numbers import CONTEXT, CUE_STEMS, CUE_WORDS, SEPARATORS, WEAK_CUES
 
 _TO_ASCII = {ord(wide): plain for plain, forms in SEPARATORS.items() for wide in forms} | {0xFF0B: "+"}
 _TO_ASCII |= {zero + digit: str(digit) for zero in (0x660, 0x6F0, 0xFF10) for digit in range(10)}
@@ -18,6 +18,7 @@ _NUMBER = re.compile(
     rf"|(?<!\d)(?<!\d[-.])(?:(?P<american>(?:1[-. ]?)?"
     rf"(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP}?|\d{{3}}(?: ?[-/] ?| )\d{{3}}{_GAP}|\d{{3}}\.\d{{3}}[-.])"
     r"\d{4})(?!\d|[-.]\d\d)"
+    r"|(?P<british>0(?:2\d \d{4} \d{4}|[138]\d\d \d{3} \d{4}|[17]\d{3} \d{6}))(?!\d)"
     r"|(?<!\w-)(?P<spelt>(?:1-)?8(?:00|33|44|55|66|77|88)-(?=[\dA-Z-]{7})(?=[\d-]{0,4}[A-Z])[\dA-Z]{1,8}"
     r"(?:-[\dA-Z]{1,6}){0,2})(?!\w)"
     rf"|(?<!\d[:/ ])(?P<other>(?:{_AREA})?\d{{1,15}}+{_GROUPS})(?!\d)))",
@@ -27,12 +28,14 @@ _DIGITS = re.compile(r"(?:\(0\) ?)?(\d+)", re.ASCII)
 _NO_PUNCTUATION = str.maketrans("", "", " -./()+")
 # Digits in a whole number, where a country's plan fixes them. What follows after a space is something else.
 _LENGTHS = {"1": 11, "7": 11, "31": 11, "33": 11, "34": 11, "41": 11, "44": 12, "48": 11, "61": 11, "91": 12}
+_INTEGER_LIMITS = ("214748364", "429496729")
 
 _NATIONAL = re.compile(
-    r"(?:\(0[1-9 ][\d ]{0,6}\)|\d\d ?\(0\)|(?=.{10})0[1-9]\d{0,3}[-./ ]|(?=.{13})00[1-9]\d{0,2}[ -]).*"  # a trunk or exit code
+    r"(?:\(0[1-9 ][\d ]{0,6}\)|\d\d ?\(0\)|(?=.{10})0[1-9]\d{0,3}[-./ ]|(?=.{13})00[1-9]\d{0,2}[ -]).*"  # a prefix
     r"|(?=.{12})(?:8 ?)?\( ?(?!19\d\d|20\d\d)\d{2,4} ?\).*"  # an area code in brackets
     r"|0[1-9]\d{8,9}"  # a trunk code, without gaps
     r"|1[3-9]\d([ -])\d{4}\1\d{4}|1[38]00 \d{3} \d{3}|[6-9]\d{4} \d{5}"  # China, Australia, India
+    r"|[2-9]\d\d-\d{7}"
     r"|[2-9]\d\d \d\d \d{3}|[2-9]\d{1,2}(?: \d{3})?(?: \d\d){2,3}(?<=.{11})|[69]\d\d \d{3} (?!000)\d{3}"  # Europe
 )
 _NOT_A_PHONE = re.compile(
@@ -62,8 +65,10 @@ def phones(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
             last = at if _is_phone(text, first, at, first - previous <= 4) else 0
         elif match.lastgroup == "international":
             last = _end_of_international(text, first, at)
+        elif match.lastgroup == "american" and match[0].replace(" ", "").isdigit():
+            last = at if _stands_alone(text, first, at) else 0
         else:
-            last = at if not match[0].replace(" ", "").isdigit() or _stands_alone(text, first, at) else 0
+            last = at
         if last:
             at = previous = last
             yield base + first, base + last
@@ -73,10 +78,11 @@ def phones(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _is_phone(text: str, first: int, last: int, in_list: bool) -> bool:
     number = text[first:last]
-    if not 7 <= len(number.translate(_NO_PUNCTUATION)) <= 15 or _NOT_A_PHONE.match(number):
+    digits = len(number.translate(_NO_PUNCTUATION))
+    if not 7 <= digits <= 15 or _NOT_A_PHONE.match(number):
         return False
     word = _word_before(text, first)
-    if in_list or _CUE.search(word):
+    if in_list or _CUE.search(word) or (word in WEAK_CUES and digits in (10, 11)):
         return True
     if not _NATIONAL.fullmatch(number) or _OTHER_NUMBER.fullmatch(word) or not _stands_alone(text, first, last):
         return False
@@ -95,10 +101,9 @@ def _end_of_international(text: str, first: int, end: int) -> int:
         if digits + len(group[1]) > 15 or (digits >= full and text[last] in " /"):
             break
         digits, last = digits + len(group[1]), group.end()
-    doubtful = len(groups) == 1 or (len(groups) == 2 and text[groups[0].end()] == ".")  # +2147483647, +40.7127753
-    if digits >= (11 if doubtful or code[0] in "17" else 9) or (digits >= 7 and _CUE.search(_word_before(text, first))):
-        return last
-    return 0
+    fraction = len(groups) == 2 and text[groups[0].end()] == "."
+    least = 11 if fraction or code.startswith(("1", "7", *_INTEGER_LIMITS)) else 10 if len(groups) == 1 else 9
+    return last if digits >= least or (digits >= 7 and _CUE.search(_word_before(text, first))) else 0
 
 
 def _stands_alone(text: str, first: int, last: int) -> bool:

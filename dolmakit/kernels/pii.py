@@ -69,10 +69,11 @@ def _key_characters(data: Array, at: int) -> int:
 
 @inline
 def _at_signs(data: Array, at: int) -> int:
-    """Where "@" stands, or a way to spell it: "%40", full-width, "[at]" or "(at)"; or " dot ", which follows " at "."""
+    """Where "@" stands in any form: "%40", "&#64;", full-width, "[at]", "(at)", or the " dot " after an " at "."""
     signs = equal_mask(data, at, _AT)
     signs |= equal_mask(data, at, _PERCENT) & equal_mask(data, at, 52) >> 1 & equal_mask(data, at, 48) >> 2
     signs |= equal_mask(data, at, 0xEF) & equal_mask(data, at, 0xBC) >> 1 & equal_mask(data, at, 0xA0) >> 2
+    signs |= equal_mask(data, at, 38) & equal_mask(data, at, 35) >> 1 & equal_mask(data, at, 54) >> 2
     spaces = equal_mask(data, at, 32)
     dot = _either_case(data, at, 100) & _either_case(data, at, 111) >> 1 & _either_case(data, at, 116) >> 2
     signs |= spaces & dot >> 1 & spaces >> 4
@@ -113,7 +114,7 @@ def _find_regions(text: Strings, regions: Regions) -> None:
             while numbers:
                 start = at + trailing_zeros(numbers)
                 if start >= number_end:
-                    number_end, maybe = read_number(data, start, end, start - phone_end <= 4)
+                    number_end, maybe = read_number(data, text.starts[row], start, end, start - phone_end <= 4)
                     if maybe & MAYBE_PHONE:
                         _add(regions, PHONE, row, start, number_end)
                         phone_end = number_end

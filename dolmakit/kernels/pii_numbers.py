@@ -6,7 +6,7 @@ This only spares the finders of the `pii` tagger from reading every table and lo
 import numpy as np
 
 from dolmakit.kernels.native import Array, inline, subroutine, table
-from dolmakit.kernels.primitives import equal_mask, load8, range_mask, scale, signed, times, trailing_zeros
+from dolmakit.kernels.primitives import equal_mask, load8, range_mask, scale, times, trailing_zeros
 from dolmakit.kernels.unicode import DIGIT, classes_of, decode
 
 MAYBE_PHONE, MAYBE_CARD, MAYBE_IPV4 = 1, 2, 4
@@ -25,6 +25,7 @@ CUE_STEMS = (
     "|电话|手机|热线|传真|電話|携帯|通話|전화|연락처"
 )
 CUE_WORDS = "tel|tél|tlf|telp|tfno|fon|fone|ph|fax|call|cel|cell|mob|gsm|dial|ring|ringe|sms|contact|puh|тел|факс"
+WEAK_CUES = ("reach", "text", "my")  # only before a number of full length
 CONTEXT = 40
 
 _WIDE_SEPARATORS = tuple(map(ord, "".join(SEPARATORS.values())))
@@ -33,14 +34,15 @@ _SPACE, _OPEN, _CLOSE, _PLUS, _DASH, _DOT, _SLASH, _ZERO = b" ()+-./0"
 _CENTURIES = tuple(int.from_bytes(digits, "little") for digits in (b"19", b"20"))
 # An outline has a hexadecimal digit for the length of each group: 415-555-0132 is 0x334.
 _AMERICAN = 0x334
-_PHONE_OUTLINES = (0x334, 0x1334, 0x5334, 0x344, 0x433, 0x55, 0x323, 0x333, 0x2222, 0x3222, 0x2322, 0x3322)
+_PHONE_OUTLINES = (0x334, 0x1334, 0x434, 0x5334, 0x37, 0x344, 0x433, 0x55, 0x323, 0x333, 0x2222, 0x3222, 0x2322, 0x3322)
 _SLOTS, _SCATTER, _CASELESS = 1 << 16, 0x1E3779B97F4A7C15, 0x202020
 
 
 @table
 def _starts_cue() -> Array:
     """By a hash of three bytes."""
-    cues = [*CUE_STEMS.split("|"), *CUE_WORDS.split("|"), *(f"ph{mark}" for mark in " .:#-")]
+    cues = [*CUE_STEMS.split("|"), *CUE_WORDS.split("|"), *WEAK_CUES]
+    cues = [cue + after for cue in cues for after in (" .:#-" if len(cue.encode()) < 3 else " ")]
     slots = np.zeros(_SLOTS, np.uint8)
     for cue in cues:
         for form in (cue, cue.title(), cue.upper()):
@@ -50,8 +52,8 @@ def _starts_cue() -> Array:
 
 
 @inline
-def _may_follow_cue(data: Array, at: int) -> bool:
-    for back in range(at - 1, max(at - CONTEXT, -1), -1):
+def _may_follow_cue(data: Array, first: int, at: int) -> bool:
+    for back in range(at - 1, max(at - CONTEXT, first - 1), -1):
         if _ZERO <= data[back] <= _ZERO + 9:
             break
         if _starts_cue(scale(times(load8(data, back) & 0xFFFFFF | _CASELESS, _SCATTER), _SLOTS)):
@@ -79,9 +81,9 @@ def _is_year(data: Array, at: int, length: int) -> bool:
 
 
 @inline
-def _date_or_fraction(data: Array, at: int) -> int:
+def _date_or_fraction(data: Array, at: int, end: int) -> int:
     """The length of the date, range of years or decimal fraction that starts here, or 0."""
-    others = ~range_mask(data, at, 48, 57) | -1 << 40
+    others = ~range_mask(data, at, 48, 57) | -1 << min(end - at, 40)
     one = trailing_zeros(others)
     two = trailing_zeros(others >> one + 1)
     three = trailing_zeros(others >> one + two + 2)
@@ -98,11 +100,11 @@ def _date_or_fraction(data: Array, at: int) -> int:
 
 
 @subroutine
-def read_number(data: Array, start: int, end: int, in_list: bool) -> tuple[int, int]:
-    """Follow groups of digits for as long as they could be one number. Gives their end, and what they may be."""
+def read_number(data: Array, first: int, start: int, end: int, in_list: bool) -> tuple[int, int]:
+    """Follow groups of digits from `start` in the text data[first:end]. Gives their end, and what they may be."""
     at = last = start
     digits = dots = punctuation = gap = outline = maybe = 0
-    dialled = data[max(start - 1, 0)] in (_PLUS, _OPEN) or data[max(start - 2, 0)] == _PLUS
+    dialled = data[max(start - 1, first)] in (_PLUS, _OPEN) or data[max(start - 2, first)] == _PLUS
     telling = dialled or in_list
     american = card = False
     while at < end and gap <= 4:
@@ -114,13 +116,13 @@ def read_number(data: Array, start: int, end: int, in_list: bool) -> tuple[int, 
             gap, at = gap + 1, after
             continue
         if not dialled and (at == start or data[at - 1] == _SPACE):
-            skipped = min(_date_or_fraction(data, at), end - at)
+            skipped = _date_or_fraction(data, at, end)
             if skipped:
                 at = last = at + skipped
                 gap = outline = 0
                 continue
         group = min(trailing_zeros(~range_mask(data, at, 48, 57)), end - at)
-        telling |= code > 127 or (code == _ZERO and group > 1 and not outline)
+        telling |= code > 127 or (code == _ZERO and group > (2 if outline else 1))
         dots += gap > 0 and data[last] == _DOT
         punctuation += gap > 1 or (gap > 0 and data[last] != _SPACE)
         outline = (outline & 0xFFFFFF) << 4 | min(group, 15)
@@ -135,7 +137,8 @@ def read_number(data: Array, start: int, end: int, in_list: bool) -> tuple[int, 
     if card:
         maybe |= MAYBE_CARD
     telling |= outline in _PHONE_OUTLINES or (american and (punctuation > 0 or digits % 10 <= 1))
-    spelt = digits >= 3 and data[last] == _DASH and 65 <= signed(data[last + 1]) <= 90 and data[last - 3] == 56
-    if spelt or (digits >= 7 and (telling or _may_follow_cue(data, start))):
+    spelt = digits >= 3 and last + 1 < end and data[last] == _DASH and 65 <= data[last + 1] <= 90
+    spelt = spelt and data[last - 3] == _ZERO + 8
+    if spelt or (digits >= 7 and (telling or _may_follow_cue(data, first, start))):
         maybe |= MAYBE_PHONE
     return last, maybe

@@ -3,6 +3,7 @@ import pytest
 import dolmakit
 from dolmakit import DolmakitError, RecipeError
 from dolmakit.stages.ingest import stage
+from s3 import s3  # noqa: F401
 from support import cli, optional, prose, read_jsonl, snapshot, write_jsonl
 
 
@@ -89,3 +90,12 @@ def test_real_archives_and_parquet_files(tmp_path):
     pages = [row for row in rows if "metadata" in row]
     assert len(rows) == result.documents > len(pages) > 50
     assert all(row["text"] and row["metadata"]["url"].startswith("http") and row["metadata"]["date"] for row in pages)
+
+
+def test_s3_to_s3_equals_a_local_run(s3, tmp_path):
+    write_jsonl(tmp_path / "in/a.jsonl.gz", [prose(n) for n in range(20)])
+    (tmp_path / "in/b.csv").write_text("text\none\ntwo\n")
+    s3.upload(tmp_path / "in", "in")
+    dolmakit.ingest(f"{s3.url}/in", f"{s3.url}/out", shards=2, processes=1)
+    dolmakit.ingest(tmp_path / "in", tmp_path / "out", shards=2, processes=1)
+    assert snapshot(s3.download("out", tmp_path / "copy")) == snapshot(tmp_path / "out") != {}

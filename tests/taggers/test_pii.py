@@ -76,6 +76,10 @@ def test_nothing_in_the_labelled_set_is_missed_and_little_else_is_found():
         "Phone⟦phone|415-555-0132⟧Fax⟦phone|415-555-0133⟧Beratung⟦phone|030 23125 000⟧Mo",
         "Tel: ⟦phone|5550132⟧, ⟦phone|5550133⟧ or 2020-01-02 ⟦phone|415 555 0132⟧",
         "⟦email|4155550132@sms.example.com⟧ and ⟦iban|NL91 ABNA 0417 1643 00⟧ hold no phone",
+        "Room 12 ⟦phone|020 7946 0958⟧ ⟦phone|020 7946 0959⟧ 9am, ⟦phone|+4930901820⟧, ⟦phone|1800-555-0132⟧",
+        "my number is ⟦phone|4155550132⟧; Ana ⟦phone|415-5550132⟧; they reach 1000000 homes",
+        "⟦email|jo..al.@example.com⟧ ⟦email|jo&#64;example.com⟧ ⟦email|jo\\@example.com⟧.Next",
+        "⟦ip|10.0.0.1⟧ Router, tcp/⟦ip|192.0.2.1⟧, host-⟦ip|192.0.2.2⟧",
         "P.IVA 00000000010, SKU 0123456789, 2010 4111 1111 1111 1111 2011",
     ],
     ids=lambda line: line[-30:],
@@ -97,6 +101,7 @@ def test_results_do_not_depend_on_position_or_on_neighbouring_documents():
         moved = found_in(["\n" * shift + text for text in texts])
         assert [{(kind, start - shift, end - shift) for kind, start, end in row} for row in moved] == alone
     assert found_in(["jo@", "example.com", "415-555", "-0132", "Tel", "5550132", "192.0.2", ".1"]) == [set()] * 8
+    assert found_in(["4111111111111111.", "5"])[0] == {("card", 0, 16)}
 
 
 def test_the_kernel_hides_nothing_from_the_finders():

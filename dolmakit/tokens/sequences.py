@@ -45,7 +45,7 @@ def framed(ids: Strings, vocabulary: Vocabulary, *, templated: Array) -> tuple[S
     """With BOS and EOS, unless a chat template has put them there already. Also gives where a BOS was added."""
     dtype, some = ids.data.dtype, templated & (ids.lengths > 0)
     opened = np.full(ids.size, vocabulary.bos is not None) & ~(some & (ids.data[ids.starts] == vocabulary.bos))
-    closed = ~(some & (ids.data[ids.ends - 1] == vocabulary.eos))
+    closed = vocabulary.appends_eos & ~(some & (ids.data[ids.ends - 1] == vocabulary.eos))
     return join([one_token(vocabulary.bos or 0, opened, dtype), ids, one_token(vocabulary.eos, closed, dtype)]), opened
 
 

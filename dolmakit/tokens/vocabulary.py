@@ -95,6 +95,7 @@ class Vocabulary:
     added: tuple[AddedToken, ...]
     chat_template: str | None
     template_tokens: dict[str, str]  # bos_token and the like, for the chat template
+    appends_eos: bool = True  # without it, BOS alone keeps documents apart
 
     @property
     def dtype(self) -> str:

@@ -1,7 +1,7 @@
 """Documents as Dolma's filters see them: each with its attribute sets merged into its `attributes` field."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -31,6 +31,15 @@ def members_of(record: Any) -> Members:
     except msgspec.DecodeError:  # NaN and lone surrogates, which only Python's parser takes
         items = json.loads(bytes(record)).items()
         return {key.encode(errors="replace").decode(): Raw(json.dumps(value).encode()) for key, value in items}
+
+
+def attributes_of(rows: Rows) -> Iterator[Members]:
+    """The lists of spans in these rows are not checked yet."""
+    for row, view in enumerate(rows.objects.views()):
+        try:
+            yield members_of(view)
+        except (ValueError, AttributeError):
+            raise rows.error(row, "'attributes' is no valid JSON object") from None
 
 
 @dataclass(frozen=True)
@@ -73,10 +82,8 @@ class Joined:
     def attributes(self) -> list[Members]:
         merged: list[Members] = [{} for _ in range(len(self.batch))]
         for rows in self.judged.rows.values():
-            for row, (members, view) in enumerate(zip(merged, rows.objects.views(), strict=True)):
-                if view[0] != OPEN_OBJECT:
-                    raise rows.error(row, "'attributes' is no object")
-                members.update(members_of(view))
+            for members, own in zip(merged, attributes_of(rows), strict=True):
+                members.update(own)
         return merged
 
     def documents(self, fields: Sequence[str] | None, keys: Sequence[str] | None) -> Strings:
@@ -92,7 +99,11 @@ class Joined:
         return self._objects(columns)
 
     def values(self, fields: Sequence[str] | None, keys: Sequence[str] | None) -> list[Any]:
-        return decode_values(self.documents(fields, keys))
+        try:
+            return decode_values(self.documents(fields, keys))
+        except ValueError:
+            self.attributes  # noqa: B018 - finds the row at fault
+            raise
 
     def _objects(self, columns: dict[str, Strings]) -> Strings:
         members = [repeated(b"", len(self.batch))]

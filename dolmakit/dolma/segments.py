@@ -3,7 +3,7 @@
 import numpy as np
 
 from dolmakit.kernels.native import Array, inline, kernel, table
-from dolmakit.kernels.primitives import signed
+from dolmakit.kernels.primitives import low_bits, range_mask, signed, trailing_zeros, without_lowest
 from dolmakit.kernels.segments import Words, hashed_words
 from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import SPACE, classes_of, decode
@@ -86,6 +86,19 @@ def _segment(text: Strings, spaces: bool, offsets: Array, edges: Array) -> int:
         touching = last = _NEWLINE  # the character before, and the last one that is not ignored
         before = flags = 0
         while at < end:
+            if last == _ALETTER and (0x61 <= data[at] | 32 <= 0x7A):
+                # Most of a text is words of ASCII letters with one space between, which need none of the rules.
+                letters = (range_mask(data, at, 65, 90) | range_mask(data, at, 97, 122)) & low_bits(min(end - at, 63))
+                gaps = range_mask(data, at, 32, 32) & letters << 1 & letters >> 1
+                size = trailing_zeros(~(letters | gaps))
+                gaps &= low_bits(size)
+                while gaps:
+                    gap = at + trailing_zeros(gaps)
+                    edges[count, 0], edges[count, 1] = start, gap
+                    edges[count + 1, 0], edges[count + 1, 1] = gap, gap + 1
+                    count, start, gaps = count + 1 + spaces, gap + 1, without_lowest(gaps)
+                at, touching = at + size, _ALETTER
+                continue
             code, after = decode(data, at)
             properties = _of(code)
             kind = 1 << (properties & 31)

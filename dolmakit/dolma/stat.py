@@ -13,10 +13,9 @@ from dolmakit.data.attributes import Rows
 from dolmakit.data.lines import open_lines
 from dolmakit.data.reader import BATCH_BYTES, BATCH_ROWS
 from dolmakit.dolma import files, settings
-from dolmakit.dolma.joined import members_of
+from dolmakit.dolma.joined import attributes_of
 from dolmakit.engine.tasks import Task
 from dolmakit.errors import RecipeError
-from dolmakit.kernels.json_read import OPEN_OBJECT
 from dolmakit.kernels.native import Array
 
 _MOST_VALUES = 1 << 14
@@ -90,8 +89,8 @@ def count_file(path: str, wanted: re.Pattern[str]) -> dict[str, Any]:
 def _count_batches(path: str, wanted: re.Pattern[str]) -> Iterable[tuple[str, Counted]]:
     with open_lines(path, report=True) as lines:
         while (block := lines.take(BATCH_ROWS, BATCH_BYTES)).records.size:
-            objects = [view for view in Rows(path, block, []).objects.views() if view[0] == OPEN_OBJECT]
-            keys = list(filter(wanted.search, {key: None for view in objects for key in members_of(view)}))
+            found = {key: None for members in attributes_of(Rows(path, block, [])) for key in members}
+            keys = list(filter(wanted.search, found))
             rows = Rows(path, block, keys)
             for key in keys:
                 spans, present = rows.attribute(key)

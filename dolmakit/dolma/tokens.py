@@ -43,7 +43,7 @@ class _Trim(Edit):
         return Spans(2 * np.arange(text.size + 1), starts, ends, np.ones(len(starts))).where(starts < ends)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _WithWidth(Vocabulary):
     width: str
 
@@ -53,7 +53,7 @@ class _WithWidth(Vocabulary):
 
     @property
     def identity(self) -> object:
-        return super().identity, self.width
+        return super().identity, self.width, self.appends_eos
 
 
 def run(given: settings.Tokens) -> None:
@@ -79,7 +79,8 @@ def run(given: settings.Tokens) -> None:
 def _mix(given: settings.Tokens) -> Mix:
     with under("tokenizer"):
         tokenizer = _tokenizer(given)
-        vocabulary = load_vocabulary(tokenizer)
+        closes = tokenizer.eos is not None  # if not, BOS is named as the end too: it is what follows a document
+        vocabulary = load_vocabulary(tokenizer if closes else replace(tokenizer, eos=tokenizer.bos))
     if vocabulary.size > np.iinfo(given.dtype).max + 1:
         raise RecipeError(f"{given.dtype} cannot hold {vocabulary.size:,} ids; use {vocabulary.dtype}", ("dtype",))
     return Mix(
@@ -90,7 +91,7 @@ def _mix(given: settings.Tokens) -> Mix:
         seed=given.seed,
         share=(0, 1),
         tokenizer=tokenizer,
-        vocabulary=_WithWidth(**vars(vocabulary), width=given.dtype),
+        vocabulary=_WithWidth(**vars(replace(vocabulary, appends_eos=closes)), width=given.dtype),
         folder=given.destination,
         tokens_folder=given.destination,
         prefix="part-0-",
@@ -103,8 +104,8 @@ def _tokenizer(given: settings.Tokens) -> TokenizerSettings:
         raise RecipeError("the key 'name_or_path' is required")
     if eos is None and not own.name_or_path:  # the old form ends documents with the last id
         eos = max(Specification.read(str(find_tokenizer(name)[0])).ids.values())
-    if eos is None:
-        raise RecipeError("the key 'eos_token_id' is required: every document ends with that token")
+    if eos is None and own.bos_token_id is None:
+        raise RecipeError("give eos_token_id or bos_token_id, to keep documents apart")
     if own.segment_before_tokenization:
         log.warning("segment_before_tokenization is ignored: each text gets the ids that it has as a whole")
     return TokenizerSettings(name, eos, own.bos_token_id, own.pad_token_id, shard_tokens=max(given.max_size - 1, 1))

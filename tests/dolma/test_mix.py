@@ -120,6 +120,10 @@ def test_mistakes_are_not_silent(mix, caplog):
         mix(filter={"syntax": "jq", "include": ['if .id == 1 then .text + 1 else "" end']})
     with pytest.raises(RecipeError, match="cannot read the jq"):
         mix(span_replacement=[{"span": "$.attributes.score", "replacement": "$5 off"}])
+    Path("attributes/set/x.jsonl").write_text('{"attributes": {}}\n{"attributes": {"k": [[0,,1]]}}\n')
+    for more in ({}, {"filter": {"include": ["$.attributes.k[*]"]}}):
+        with pytest.raises(DolmakitError, match=r"set/x.jsonl, line 2"):
+            mix(**more)
     write_jsonl(Path("attributes/set/x.jsonl"), [{"id": 0, "attributes": {}}])
     with pytest.raises(DolmakitError, match="ends early"):
         mix()

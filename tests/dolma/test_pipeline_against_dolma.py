@@ -161,14 +161,15 @@ def test_the_tutorial_ends_with_the_same_documents(root):
     assert output(root, "ours", "ours", "tutorial") == output(root, "theirs", "theirs", "tutorial")
 
 
-def test_tokens(tools, root):
-    tokenizer = {"name_or_path": str(optional("DOLMAKIT_MODELS", "gpt2/tokenizer.json")), "eos_token_id": 50256}
-    config = {"destination": "tokens", "tokenizer": tokenizer | {"encode_special_tokens": True}, "max_size": 2**24}
+@pytest.mark.parametrize("mark", ["eos_token_id", "bos_token_id"])
+def test_tokens(tools, root, mark):
+    tokenizer = {"name_or_path": str(optional("DOLMAKIT_MODELS", "gpt2/tokenizer.json")), mark: 50256}
+    config = {"destination": mark, "tokenizer": tokenizer | {"encode_special_tokens": True}, "max_size": 2**24}
     tools.both(root, "tokens", lambda side: config | {"documents": [f"{side}/{side.name}/tutorial/*"]})
 
     def by_document(side):
         found = {}
-        for index in (root / side / "tokens").glob("part-0-*.csv.gz"):
+        for index in (root / side / mark).glob("part-0-*.csv.gz"):
             ids = np.fromfile(str(index).replace(".csv.gz", ".npy"), np.uint16)
             for start, end, id, path, line in csv.reader(gzip.decompress(index.read_bytes()).decode().splitlines()):
                 found[id, path.removeprefix(f"{root}/{side}/{side}"), line] = ids[int(start) : int(end)].tobytes()

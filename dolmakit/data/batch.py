@@ -135,9 +135,9 @@ class Batch:
         return self.places[path]
 
     def json(self, path: Path) -> Strings:
-        """A field as it is written; empty where it is absent or null."""
+        """A field as it is written; empty where it is absent, null or NaN, which is pandas' null."""
         found = Strings(self.records.data, *self.place(path)[1:])
-        return found.blanked(found.data[found.starts] == NULL)
+        return found.blanked(found.data[found.starts] | 32 == NULL)
 
     def strings(self, field: str | Path) -> Strings:
         """A field, such as "metadata.url", as text; empty where it is absent or null."""

@@ -1,5 +1,6 @@
 """Compression by file name. Readers raise on a cut file; writers give the same bytes every time."""
 
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import IO, Any, NamedTuple
 from dolmakit.data import storage
 
 Bytes = Any  # anything with the buffer protocol
+_PACKED_READ = 1 << 16
 
 
 class Codec(NamedTuple):
@@ -44,10 +46,35 @@ def _write_gzip(content: Bytes) -> bytes:
     return bytes(igzip.compress(content, mtime=0))
 
 
-def _standard(magic: bytes, module: str, **options: int) -> Codec:
+class _Streams(io.RawIOBase):
+    """Compressed streams, one after another. `bz2.open` and `lzma.open` take a damaged later one for the file's end."""
+
+    def __init__(self, stored: IO[bytes], decompressor: Callable[[], Any]) -> None:
+        self._stored, self._new, self._current = stored, decompressor, decompressor()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, target: Any) -> int:
+        while True:
+            packed = b""
+            if self._current.eof:
+                packed = self._current.unused_data
+                while not (packed := packed.lstrip(b"\0")):  # padding
+                    if not (packed := self._stored.read(_PACKED_READ)):
+                        return 0
+                self._current = self._new()
+            elif self._current.needs_input and not (packed := self._stored.read(_PACKED_READ)):
+                raise EOFError("the compressed stream has no end")
+            if content := self._current.decompress(packed, len(target)):
+                target[: len(content)] = content
+                return len(content)
+
+
+def _standard(magic: bytes, module: str, decompressor: str, **options: int) -> Codec:
     return Codec(
         magic,
-        lambda stream: __import__(module).open(stream),
+        lambda stream: io.BufferedReader(_Streams(stream, getattr(__import__(module), decompressor))),
         lambda content: __import__(module).compress(content, **options),
     )
 
@@ -58,8 +85,8 @@ CODECS = {
     ".zst": _ZSTD,
     ".zstd": _ZSTD,
     ".gz": Codec(b"\x1f\x8b", _read_gzip, _write_gzip),
-    ".bz2": _standard(b"BZh", "bz2"),
-    ".xz": _standard(b"\xfd7zXZ", "lzma", preset=0),
+    ".bz2": _standard(b"BZh", "bz2", "BZ2Decompressor"),
+    ".xz": _standard(b"\xfd7zXZ", "lzma", "LZMADecompressor", preset=0),
 }
 
 

@@ -16,7 +16,7 @@ log = logging.getLogger("dolmakit")
 _PARQUET = (".parquet", ".pq")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", *_PARQUET)
 _NO_DATA = re.compile(
-    r"(readme|licen[cs]e|notice|changelog|sources)(\.(md|txt|rst))?|_.*(?<!jsonl)(?<!gz)(?<!zst)(?<!parquet)"
+    r"(readme|licen[cs]e|notice|changelog|sources)(\.(md|txt|rst))?|_[^.]*"
     r"|(dataset_infos?|dataset_dict|state|manifest|metadata)\.json|.*\.(md|ya?ml|py|sh|crc|md5|sha256)|thumbs\.db",
     re.IGNORECASE,
 )
@@ -113,9 +113,14 @@ def find_shards(locations: Sequence[str], anchor: str, *, warn: bool = True) -> 
             found[path] = stamp, _documents_folder(posixpath.dirname(path), base, anchor)
     root = "/".join(posixpath.commonprefix([root.split("/") for root in roots]))
     return [
-        Shard(path, path[len(root) :].replace("://", "/").lstrip("/"), stamp=stamp, documents_folder=folder)
+        Shard(path, _name(path[len(root) :]), stamp=stamp, documents_folder=folder)
         for path, (stamp, folder) in sorted(found.items())
     ]
+
+
+def _name(path: str) -> str:
+    """Names go into JSON and messages, so a byte that is not UTF-8 is spelt %XX."""
+    return re.sub("[\udc80-\udcff]", lambda byte: f"%{ord(byte[0]) & 255:X}", path.replace("://", "/").lstrip("/"))
 
 
 def find_files(location: str) -> tuple[str, list[tuple[str, Stamp]]]:

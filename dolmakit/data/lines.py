@@ -9,6 +9,7 @@ import numpy as np
 
 from dolmakit.data import compression, progress, storage
 from dolmakit.data.layout import is_parquet
+from dolmakit.data.storage import Stamp
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.primitives import PADDING
@@ -28,8 +29,9 @@ class Block(NamedTuple):
 
 
 class LineReader:
-    def __init__(self, path: str, stored: IO[bytes], content: Any, *, report: bool) -> None:
-        self.path = path
+    def __init__(self, path: str, stored: IO[bytes], content: Any, stamp: Stamp | None, *, report: bool) -> None:
+        self.path, self._stamp = path, stamp
+        self.open_line = 0  # once it is reached, the number of a last line that has no newline
         self.position = 0  # in the stored file
         self._stored, self._content, self._report = stored, content, report
         self._rest = np.zeros(0, np.uint8)
@@ -62,10 +64,17 @@ class LineReader:
                 data[:filled] = smaller[:filled]
             filled += self._read(data[filled : filled + _READ_SIZE])
         self._rest = data[cursor[0] : filled].copy()
+        self._check_unchanged()
+        if self._ended and not len(self._rest):
+            self.open_line = self._line - 1
         return Block(Strings(data, starts[:count], ends[:count]), numbers[:count])
 
     def error(self, cause: str) -> DolmakitError:
         return DolmakitError(f"{self.path}, line {self._line}: {cause}")
+
+    def _check_unchanged(self) -> None:
+        if self._stamp and storage.stamp_of(self._stored) != self._stamp:
+            raise storage.changed(self.path)
 
     def _read(self, target: Array) -> int:
         try:
@@ -73,6 +82,7 @@ class LineReader:
         except DolmakitError:
             raise
         except Exception as error:  # each codec has error types of its own
+            self._check_unchanged()
             raise self.error(self._explain(error)) from None
         if not self.position and (cause := _not_text(target[: min(size, 8)].tobytes())):
             raise self.error(cause)
@@ -106,16 +116,19 @@ def _format_of(head: bytes) -> str | None:
 
 
 def _not_text(head: bytes) -> str | None:
-    if head.startswith((b"\xff\xfe", b"\xfe\xff", b"{\0", b"\0{")):
-        return "the file is UTF-16; save it as UTF-8"
+    if head.startswith((b"\xff\xfe", b"\xfe\xff", b"{\0", b"\0{", b"\0\0\xfe\xff")):
+        return "the file is UTF-16 or UTF-32; save it as UTF-8"
     if (kind := _format_of(head)) not in (None, "plain text"):
         return f"the file holds {kind}, which its extension does not say; rename it"
     return None
 
 
 @contextmanager
-def open_lines(path: str, *, report: bool = False) -> Iterator[LineReader]:
-    """A reader of JSON lines, which Parquet rows are turned into. With `report`, reading counts as progress."""
+def open_lines(path: str, stamp: Stamp | None = None, *, report: bool = False) -> Iterator[LineReader]:
+    """A reader of JSON lines, which Parquet rows are turned into. With `report`, reading counts as progress.
+
+    No line is given out unless the file still has this `stamp`.
+    """
     with storage.open_file(path) as stored:
         content: Any = stored
         if is_parquet(path):
@@ -125,4 +138,4 @@ def open_lines(path: str, *, report: bool = False) -> Iterator[LineReader]:
         elif stored.read(1):  # a file of no bytes is an empty shard under any name
             stored.seek(0)
             content = compression.codec_of(path).reader(stored)
-        yield LineReader(path, stored, content, report=report)
+        yield LineReader(path, stored, content, stamp, report=report)

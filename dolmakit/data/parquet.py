@@ -1,5 +1,6 @@
 """Parquet rows as JSON lines, so that one reader serves both."""
 
+import base64
 import io
 from collections.abc import Iterator
 from typing import IO, Any
@@ -32,22 +33,51 @@ def _blocks(path: str, stored: IO[bytes]) -> Iterator[bytes]:
     encoder = msgspec.json.Encoder(enc_hook=str)
     row = 0
     try:
-        file = pq.ParquetFile(stored, buffer_size=1 << 20, pre_buffer=False)
+        file = pq.ParquetFile(stored, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
+        stated = file.schema_arrow
+        schema = pa.schema(map(_in_microseconds, stated))
+        kinds = " ".join(str(field.type) for field in schema)
+        options = {"maps_as_pydicts": "lossy"} if "map<" in kinds else {}
         for group in range(file.num_row_groups):
             about = file.metadata.row_group(group)
             rows = min(max(_BLOCK_BYTES * about.num_rows // max(about.total_byte_size, 1), 1), 1024)
             for batch in file.iter_batches(rows, row_groups=[group], use_threads=False):
-                if batch.num_rows:
-                    yield encoder.encode_lines(_in_microseconds(batch).to_pylist())
+                records = (batch if schema == stated else batch.cast(schema, safe=False)).to_pylist(**options)
+                if records:
+                    yield encoder.encode_lines(_without_bytes(records) if "binary" in kinds else records)
                 row += batch.num_rows
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise DolmakitError(f"{path}, row {row + 1}: not a whole, valid Parquet file ({error})") from None
+        if row != file.metadata.num_rows:
+            raise ValueError(f"its footer counts {file.metadata.num_rows} rows")
+    except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
+        if getattr(error, "errno", None):  # the fault is the disk's or the network's
+            raise
+        cause = str(error).strip().partition("\n")[0]
+        raise DolmakitError(f"{path}, row {row + 1}: not a whole, valid Parquet file ({cause})") from None
 
 
-def _in_microseconds(batch: Any) -> Any:
+def _in_microseconds(field: Any) -> Any:
     """Pandas writes times in nanoseconds, which Python's datetime cannot hold."""
-    for index, field in enumerate(batch.schema):
-        if pa.types.is_timestamp(field.type) and field.type.unit == "ns":
-            column = batch.column(index).cast(pa.timestamp("us", field.type.tz), safe=False)
-            batch = batch.set_column(index, field.name, column)
-    return batch
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(map(_in_microseconds, kind))
+    elif pa.types.is_map(kind):
+        kind = pa.map_(kind.key_field, _in_microseconds(kind.item_field))
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        kind = (pa.list_ if pa.types.is_list(kind) else pa.large_list)(_in_microseconds(kind.value_field))
+    elif pa.types.is_timestamp(kind) and kind.unit == "ns":
+        kind = pa.timestamp("us", kind.tz)
+    elif getattr(kind, "unit", "") == "ns":
+        kind = (pa.duration if pa.types.is_duration(kind) else pa.time64)("us")
+    return field.with_type(kind)
+
+
+def _without_bytes(value: Any) -> Any:
+    """Older writers store text as bytes. Other bytes become an object, so that nobody takes base64 for the text."""
+    if isinstance(value, list):
+        return list(map(_without_bytes, value))
+    if isinstance(value, dict):
+        return {key: _without_bytes(item) for key, item in value.items()}
+    try:
+        return value.decode() if isinstance(value, bytes) else value
+    except UnicodeDecodeError:
+        return {"base64": base64.b64encode(value).decode()}

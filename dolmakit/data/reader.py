@@ -6,19 +6,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dolmakit.data import chat, storage
+from dolmakit.data import chat
 from dolmakit.data.batch import NULL, SOURCE, Batch
 from dolmakit.data.layout import Shard
 from dolmakit.data.lines import open_lines
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels import json_read
-from dolmakit.kernels.json_read import GOOD, MAX_DEPTH, QUOTE, REPEATED_KEY, TOO_DEEP, Path
+from dolmakit.kernels.json_read import (
+    GOOD,
+    INVALID,
+    MAX_DEPTH,
+    MAX_DIGITS,
+    QUOTE,
+    REPEATED_KEY,
+    TOO_DEEP,
+    TOO_LONG,
+    Path,
+)
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings, join
 
 BATCH_BYTES = 2 << 20
 BATCH_ROWS = 1 << 13
-_ID_STARTS = np.isin(np.arange(256), list(b'"-0123456789n'))
+_ID_STARTS = np.isin(np.arange(256), list(b'"-0123456789nN'))
 _KINDS = {type(None): "null", bool: "true or false", list: "a list", dict: "an object", str: "a string"}
 
 
@@ -40,23 +50,22 @@ def read_batches(
 ) -> Iterator[Batch]:
     """A shard's documents, with `fields` found in the same pass. Bad lines that the shard skips go to `reject`."""
     position = 0
-    with open_lines(shard.path, report=True) as lines:
+    with open_lines(shard.path, shard.stamp, report=True) as lines:
         while (block := lines.take(BATCH_ROWS, BATCH_BYTES)).records.size:
             positions = np.arange(position, position := position + block.records.size)
-            batch, rejected = parse_batch(shard, block.records, block.numbers, positions, fields)
+            batch, rejected = parse_batch(shard, block.records, block.numbers, positions, fields, lines.open_line)
             for line in rejected:
                 reject(line)
             if len(batch):
                 yield batch
             if shard.head is not None and lines.position > shard.head:
                 break
-    if shard.stamp and storage.stamp(shard.path) != shard.stamp:
-        raise DolmakitError(f"{shard.path}: the file changed during the run; run again")
 
 
 def parse_batch(
-    shard: Shard, records: Strings, numbers: Array, positions: Array, fields: Sequence[Path] = ()
+    shard: Shard, records: Strings, numbers: Array, positions: Array, fields: Sequence[Path] = (), open_line: int = 0
 ) -> tuple[Batch, list[Rejected]]:
+    """`open_line` is the number of a last line that has no newline."""
     paths = list(dict.fromkeys([shard.fields.text_path, shard.fields.id_path, SOURCE, *fields]))
     status, places, text = json_read.parse(records, paths)
     found = dict(zip(paths, places, strict=True))
@@ -66,16 +75,29 @@ def parse_batch(
     batch = Batch(shard, text, records, numbers, positions, np.zeros(records.size, np.bool_), found)
     if (sound & has_text).all():
         return batch, []
-    _add_chats(batch, sound & ((text_start == 0) | (records.data[text_start] == NULL)))
+    _add_chats(batch, sound & ((text_start == 0) | (records.data[text_start] | 32 == NULL)))
     good = sound & (has_text | batch.is_chat)
     rejected = []
     for row in np.flatnonzero(~good):
         record = records.data[records.starts[row] : records.ends[row]].tobytes()
         cause = explain_json(record, status[row]) or _explain_fields(shard, record)
+        if numbers[row] == open_line and status[row] == INVALID and _is_unfinished(record):
+            raise DolmakitError(f"{batch.where(row)}: the file is cut short, within this line; fetch or write it again")
         if not shard.skip_bad_lines:
             raise DolmakitError(f"{batch.where(row)}: {cause}. Mend it, or set such lines aside with --on-error skip")
         rejected.append(Rejected(int(numbers[row]), cause, record))
     return batch.take(good), rejected
+
+
+def _is_unfinished(record: bytes) -> bool:
+    try:
+        json.loads(record.decode(errors="replace"), parse_int=float)
+    except json.JSONDecodeError as error:
+        ran_out = error.pos == len(error.doc) or error.msg.startswith("Unterminated")
+        return record.startswith(b"{") and (ran_out or not record.endswith(b"}"))
+    except RecursionError:
+        pass
+    return False
 
 
 def _add_chats(batch: Batch, without_text: Array) -> None:
@@ -93,6 +115,8 @@ def explain_json(record: bytes, status: int) -> str | None:
         return None
     if status == TOO_DEEP:
         return f"the JSON is nested more than {MAX_DEPTH} deep"
+    if status == TOO_LONG:
+        return f"a number has more than {MAX_DIGITS:,} digits"
     if status == REPEATED_KEY:
         return "a key appears twice in one object"
     if record.startswith(b"["):
@@ -101,7 +125,11 @@ def explain_json(record: bytes, status: int) -> str | None:
         json.loads(record.decode(), parse_int=float)
     except UnicodeDecodeError as error:
         return f"invalid UTF-8 at byte {error.start + 1}"
+    except RecursionError:
+        pass
     except json.JSONDecodeError as error:
+        if record == b"{":
+            return "expected a whole JSON object on each line, but this one is spread over several"
         return f"invalid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()})"
     return "expected a JSON object"
 
@@ -117,4 +145,4 @@ def _explain_fields(shard: Shard, record: bytes) -> str:
             value = value[key]
         if not isinstance(value, str):
             break
-    return f"'{name}' is {_KINDS.get(type(value), 'a number')}, not a string"
+    return f"'{name}' is {'NaN' if value != value else _KINDS.get(type(value), 'a number')}, not a string"

@@ -12,7 +12,7 @@ from importlib import import_module
 from itertools import accumulate, islice
 from typing import IO, Any, NoReturn
 
-from dolmakit.data.storage import Stamp
+from dolmakit.data.storage import Stamp, changed
 from dolmakit.errors import DolmakitError
 
 # scheme: the store's module and class, and the extra that it needs
@@ -125,7 +125,7 @@ class _Ranges(io.RawIOBase):
     """Asks for little after a seek, and for more and more while the reading goes straight on."""
 
     def __init__(self, store: RemoteStore, url: str, stamp: Stamp) -> None:
-        self._store, self._url, self._stamp = store, url, stamp
+        self._store, self._url, self.stamp = store, url, stamp
         self._position = self._start = 0
         self._held = memoryview(b"")  # the bytes from `_start` on
         self._stream: Any = None
@@ -137,18 +137,18 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = max(offset + (0, self._position, self._stamp.size)[whence], 0)
+        self._position = max(offset + (0, self._position, self.stamp.size)[whence], 0)
         return self._position
 
     def readinto(self, target: Any) -> int:
-        if self._position >= self._stamp.size:
+        if self._position >= self.stamp.size:
             return 0
         if not 0 <= self._position - self._start < len(self._held):
             straight_on = self._position == self._start + len(self._held)
             size = min(max(len(target), 4 * len(self._held) * straight_on, SMALLEST_READ), LARGEST_READ)
             # A footer is read backwards, so take what lies before it too.
-            start = self._position if straight_on else min(self._position, max(self._stamp.size - size, 0))
-            self._start, self._held = start, memoryview(self._fetch(start, min(size, self._stamp.size - start)))
+            start = self._position if straight_on else min(self._position, max(self.stamp.size - size, 0))
+            self._start, self._held = start, memoryview(self._fetch(start, min(size, self.stamp.size - start)))
         part = self._held[self._position - self._start :][: len(target)]
         target[: len(part)] = part
         self._position += len(part)
@@ -161,7 +161,7 @@ class _Ranges(io.RawIOBase):
                 with self._store.errors(self._url):
                     if not self._store.streams_on:
                         self._hang_up()
-                    self._stream = self._stream or self._store.stream(self._url, self._stamp, size)
+                    self._stream = self._stream or self._store.stream(self._url, self.stamp, size)
                     if self._stream.tell() != start:
                         self._stream.seek(start)
                     if len(content := self._stream.read(size)) < size:
@@ -169,8 +169,8 @@ class _Ranges(io.RawIOBase):
                     return bytes(content)
             except StoreError:
                 self._hang_up()
-                if self._store.stamps([self._url])[0] != self._stamp:  # raises if the store is out of reach
-                    raise DolmakitError(f"{self._url}: the file changed during the run; run again") from None
+                if self._store.stamps([self._url])[0] != self.stamp:  # raises if the store is out of reach
+                    raise changed(self._url) from None
                 if (pause := next(pauses, None)) is None:
                     raise
                 time.sleep(pause)

@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol
 
 from dolmakit.errors import DolmakitError
 
@@ -128,6 +128,15 @@ class LocalStore:
 
 def _stamp(status: os.stat_result) -> Stamp:
     return Stamp(status.st_size, str(status.st_mtime_ns))
+
+
+def stamp_of(stream: Any) -> Stamp:
+    """Of the file that is open. An object in a store is read at one version throughout."""
+    return getattr(stream.raw, "stamp", None) or _stamp(os.fstat(stream.fileno()))
+
+
+def changed(path: str) -> DolmakitError:
+    return DolmakitError(f"{path}: the file changed during the run; run again")
 
 
 def is_url(path: str) -> bool:

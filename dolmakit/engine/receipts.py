@@ -1,5 +1,6 @@
 """What has been done, and which files are ours: a journal in the output's hidden folder."""
 
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -109,9 +110,13 @@ class Receipts:
             self._pages, self._new, self._changed = self._pages[-1:], _Page(), False
 
     def relative(self, path: str) -> str:
-        return path.removeprefix(self._root + "/")
+        """As the journal has it: valid Unicode, in which a NUL stands before each byte that is not UTF-8."""
+        return re.sub(
+            "[\udc80-\udcff]", lambda byte: "\0" + chr(ord(byte[0]) & 255), path.removeprefix(self._root + "/")
+        )
 
     def absolute(self, path: str) -> str:
+        path = re.sub("\0(.)", lambda byte: chr(0xDC00 | ord(byte[1])), path)
         return path if self._is_outside(path) else f"{self._root}/{path}"
 
     @staticmethod

@@ -17,7 +17,8 @@ from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import encode
 
 MAX_DEPTH = 200
-GOOD, INVALID, TOO_DEEP, REPEATED_KEY = range(4)
+MAX_DIGITS = 4300  # beyond which Python neither reads nor writes an integer
+GOOD, INVALID, TOO_DEEP, REPEATED_KEY, TOO_LONG = range(5)
 QUOTE, BACKSLASH, COMMA, COLON, MINUS, PLUS, POINT, ZERO = b'"\\,:-+.0'
 OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT = b"[]{}"
 _WORDS = tuple(
@@ -221,7 +222,9 @@ def _parse_record(records: Strings, row: int, query: tuple[Array, int, bool], st
             if field == 0:
                 out.ends[row] = to
         else:
-            at = skip_scalar(raw, at)
+            start, at = at, skip_scalar(raw, at)
+            if at - start - (raw[start] == MINUS) > MAX_DIGITS:
+                return TOO_LONG
         if at < 0:
             return INVALID
         # Close what ends here.

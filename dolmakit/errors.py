@@ -1,14 +1,21 @@
 """The errors that users are shown, without a traceback."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 Place = tuple[str | int, ...]
+_PASSWORD = re.compile(r"://[^\s/@:]*:[^\s/]*@")
+_QUERY = re.compile(r"(://[^\s?]*)\?[\w-]+=[^\s'\"]*")
 
 
 class DolmakitError(Exception):
     """A run failed for a reason that the message gives. Exit status 1."""
+
+    def __str__(self) -> str:
+        """Without the credentials of a URL, which a message may quote from a recipe."""
+        return _QUERY.sub(r"\1", _PASSWORD.sub("://", super().__str__()))
 
 
 class RecipeError(DolmakitError):

@@ -128,6 +128,8 @@ def explain_json(record: bytes, status: int) -> str | None:
     except RecursionError:
         pass
     except json.JSONDecodeError as error:
+        if error.msg == "Extra data" and "\r" in error.doc:
+            return "the lines end in CR alone; save the file with LF or CRLF"
         if record == b"{":
             return "expected a whole JSON object on each line, but this one is spread over several"
         return f"invalid JSON at column {error.colno} ({error.msg.removesuffix(' at').lower()})"

@@ -39,7 +39,8 @@ class Parsed(NamedTuple):
 def parse(records: Strings, fields: Sequence[Path], *, span_lists: bool = False) -> Parsed:
     """Find fields in records that a newline follows. With `span_lists`, lists of numbers are skipped unchecked.
 
-    A lone surrogate in the first field becomes U+FFFD, in the record too, so that what is mixed is what was measured.
+    A lone surrogate in the first field becomes U+FFFD. In a document it does so in the record too, so that what is
+    mixed is what was measured.
     """
     rows = records.size
     parsed = Parsed(
@@ -218,7 +219,7 @@ def _parse_record(records: Strings, row: int, query: tuple[Array, int, bool], st
             stack[depth, 2] = field
             at, field = at + 1, -1
         elif raw[at] == QUOTE:
-            at, to = _read_string(raw, at + 1, out.data, out.ends[row], field == 0)
+            at, to = _read_string(raw, at + 1, out.data, out.ends[row], field == 0 and not span_lists)
             if field == 0:
                 out.ends[row] = to
         else:

@@ -55,13 +55,7 @@ def hub_file(repository: str, file: str) -> Path:
 
 
 def _download(url: str, target: Path) -> Path:
-    import smart_open
-
     log.info("downloading %s", url)
-    options = {"timeout": 60} if url.startswith("http") else {}
-    with (
-        smart_open.open(url, "rb", compression="disable", transport_params=options) as source,
-        storage.create(str(target)) as stream,
-    ):
+    with storage.open_file(url) as source, storage.create(str(target)) as stream:
         shutil.copyfileobj(source, stream, 1 << 20)
     return target

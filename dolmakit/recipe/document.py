@@ -12,7 +12,7 @@ import yaml
 from dolmakit.errors import Place, RecipeError, unknown
 from dolmakit.options import locate
 
-MAX_BYTES, MAX_VALUES, MAX_DEPTH = 4 << 20, 500_000, 30
+MAX_BYTES, MAX_VALUES, MAX_DEPTH = 4 << 20, 100_000, 30
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}(_\d{1,30}){0,10})")
 _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
@@ -59,18 +59,41 @@ def parse(content: bytes | str, title: str) -> Any:
     if len(content) > MAX_BYTES:
         raise RecipeError(f"{title} is over {MAX_BYTES >> 20} MiB, the limit for a recipe; globs can name many files")
     try:
-        node = yaml.compose(content, yaml.BaseLoader)
+        node = _Composer(content, title).get_single_node()
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " Indent with spaces, not tabs." if "'\\t'" in str(error.problem) else ""
+        if "hexadecimal" in str(error.problem) or "unknown escape" in str(error.problem):
+            hint = " Put text with backslashes in single quotes."
         raise RecipeError(f"{title}{line}: invalid YAML ({error.problem}).{hint}") from None
     except yaml.reader.ReaderError as error:
         raise RecipeError(
             f"{title}: not UTF-8 text ({error.reason} at position {error.position}); save it as that"
         ) from None
-    except RecursionError:
-        raise RecipeError(f"{title} is nested more than {MAX_DEPTH} deep") from None
+    except (ValueError, OverflowError):
+        raise RecipeError(f"{title}: invalid YAML (a \\U escape is no character; put it in single quotes)") from None
     return node and _Builder(title).build(node, 0)
+
+
+def _check_limits(title: str, values: int, depth: int) -> None:
+    if values > MAX_VALUES or depth > MAX_DEPTH:
+        limits = f"{MAX_VALUES:,} values, nested {MAX_DEPTH} deep"
+        raise RecipeError(f"{title}: with its aliases expanded, the recipe is over the limit of {limits}")
+
+
+class _Composer(yaml.BaseLoader):
+    """Stops at the limits, since a node takes hundreds of times the memory of its text."""
+
+    def __init__(self, content: bytes | str, title: str) -> None:
+        super().__init__(content)
+        self._title, self._values, self._depth = title, 0, 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        _check_limits(self._title, self._values, self._depth)
+        self._values, self._depth = self._values + 1, self._depth + 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
 
 class _Builder:
@@ -79,9 +102,7 @@ class _Builder:
 
     def build(self, node: Any, depth: int) -> Any:
         self._values += 1 + len(node.value) // 100
-        if self._values > MAX_VALUES or depth > MAX_DEPTH:
-            limits = f"{MAX_VALUES:,} values, nested {MAX_DEPTH} deep"
-            raise RecipeError(f"{self._title}: with its aliases expanded, the recipe is over the limit of {limits}")
+        _check_limits(self._title, self._values, depth)
         if not node.tag.startswith("tag:yaml.org,2002:") or "python" in node.tag:
             raise RecipeError(f"{self._origin(node)}: YAML tags such as {node.tag} are not supported; put it in quotes")
         if isinstance(node, yaml.ScalarNode):

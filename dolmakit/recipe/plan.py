@@ -235,7 +235,8 @@ def _check_overlaps(settings: Settings, sources: Sequence[Source], kind: Kind) -
     first_in: dict[str, str] = {}
     for source in sources:
         own: SourceSettings = settings.sources[source.name]
-        folders = {_real(folder) + "/" for folder in {posixpath.dirname(shard.path) for shard in source.shards}}
+        files = [_real(shard.path) if os.path.islink(shard.path) else shard.path for shard in source.shards]
+        folders = {_real(folder) + "/" for folder in set(map(posixpath.dirname, files))}
         roots = [_real(location.partition("/**")[0].removesuffix("/*")) + "/" for location in own.documents]
         if kind != "beside" and (any(map(output.startswith, roots)) or any(f.startswith(owned) for f in folders)):
             raise RecipeError(

@@ -159,6 +159,7 @@ BAD_LINES = {
     b'{"body": "a"}': "no 'text' field .*body",
     b'{"text": "a", "text": "b"}': "key appears twice",
     b'{"text": "a", "id": []}': "'id' is a list",
+    b'{"text": "a"}\r{"text": "b"}': "lines end in CR alone",
     b'[{"text": "a"}]': "found an array",
     b'{"text": "a", "n": ' + b"[" * 100_000 + b"]" * 100_000 + b"}": "nested more than 200 deep",
     b'{"text": "a", "n": ' + b"9" * 5000 + b"}": "more than 4,300 digits",

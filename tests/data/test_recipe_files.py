@@ -49,6 +49,8 @@ REFUSED = {
     "nested 30 deep": "a: &a [*a]",
     "nested": "[" * 100_000,
     "over 4 MiB": "#" * (5 << 20),
+    "escape is no character": 'a: "\\UFFFFFFFF"',
+    "backslashes in single quotes": 'a: "C:\\Users"',
     "not UTF-8": "a: café".encode("cp1252"),
     "tags such as": "a: !!python/name:os.system",
 }

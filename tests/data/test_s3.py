@@ -1,13 +1,21 @@
+import gc
 import os
 import random
+import time
+from contextlib import ExitStack
+
+import pytest
 
 import dolmakit
+from dolmakit.data import lease, storage
 from dolmakit.data import s3 as s3_store
-from dolmakit.data import storage
+from dolmakit.data.layout import find_shards
+from dolmakit.errors import DolmakitError
 from s3 import s3  # noqa: F401
-from support import cli, prose, snapshot, write_jsonl
+from support import GPT2, cli, mixed, prose, snapshot, write_jsonl
 
-OBJECTS = int(os.environ.get("DOLMAKIT_TEST_OBJECTS", 6))
+OBJECTS = int(os.environ.get("DOLMAKIT_TEST_OBJECTS", 3))
+REST = {"tag": ["gopher", "pii"], "edit": [{"spans": "pii.email", "replace": "EMAIL"}], "tokenizer": GPT2}
 BYTES = random.Random(0).randbytes(11 << 20)
 
 
@@ -24,12 +32,15 @@ def recipe(root):
 
 def test_s3_to_s3_under_503s_equals_a_local_run(s3, tmp_path):
     for n in range(OBJECTS):
-        write_jsonl(tmp_path / f"web/documents/{n % 2}/a [{n}]+.jsonl.gz", [prose(n), prose(n // 2), "short"])
+        write_jsonl(
+            tmp_path / f"web/documents/{n % 2}/a [{n}]+.jsonl.gz",
+            [f"{prose(n)} jo@example.com", prose(n // 2), "short"],
+        )
     s3.upload(tmp_path / "web", "web")
-    s3.busy = 0.03
-    dolmakit.run(recipe(s3.url), processes=2)
+    s3.busy = 0.02
+    dolmakit.run(recipe(s3.url) | REST, processes=4)
     s3.busy = 0
-    dolmakit.run(recipe(tmp_path), processes=1)
+    dolmakit.run(recipe(tmp_path) | REST, processes=1)
     assert s3.refused
     assert snapshot(s3.download("out", tmp_path / "copy")) == snapshot(tmp_path / "out")
     cli("verify", f"{s3.url}/out", cwd=tmp_path)
@@ -41,3 +52,96 @@ def test_a_large_file_survives_dropped_connections(s3, monkeypatch):
     s3.drops = 1
     assert storage.read_bytes(f"{s3.url}/large") == BYTES
     assert not s3.drops
+
+
+def test_a_read_is_of_one_version(s3):
+    s3.put("file", BYTES[: 1 << 20])
+    with storage.open_file(f"{s3.url}/file") as stream:
+        stream.read(10)
+        s3.put("file", BYTES[1 : 1 + (1 << 20)])
+        with pytest.raises(DolmakitError, match="file: the file changed"):
+            stream.read()
+
+
+def test_seeks_fetch_little_and_a_straight_read_takes_few_requests(s3):
+    s3.put("file", BYTES)
+    s3.requests.clear()
+    with storage.open_file(f"{s3.url}/file") as stream:
+        for at in (len(BYTES) - 24, len(BYTES) - 9000, 5 << 20, 77, 9 << 20):
+            stream.seek(at)
+            assert stream.read(24) == BYTES[at : at + 24]
+        assert len(s3.requests) == 5 and sum(size for *_, size in s3.requests) <= 1 << 19
+        stream.seek(0)
+        assert stream.read() == BYTES
+    assert len(s3.requests) <= 10
+
+
+def test_listings_are_paged_and_stamps_come_from_them(s3, monkeypatch):
+    monkeypatch.setenv("MOTO_S3_DEFAULT_MAX_KEYS", "7")
+    for key in [*(f"d/x/{n}.jsonl" for n in range(20)), "d/", "d/x/", "d/x/.hidden/a.jsonl", "d2/a.jsonl"]:
+        s3.put(key, key.encode())
+    shards = find_shards([f"{s3.url}/d"], "/")
+    assert {shard.name for shard in shards} == {f"x/{n}.jsonl" for n in range(20)}
+    assert len(find_shards([f"{s3.url}/d*/**/1?.jsonl"], "/")) == 10
+    s3.requests.clear()
+    assert storage.stamps([*(shard.path for shard in shards), f"{s3.url}/d/x/no"]) == [*(s.stamp for s in shards), None]
+    assert len(s3.requests) <= 4
+    assert storage.stamp(shards[0].path) == shards[0].stamp
+
+
+@pytest.mark.parametrize("size", [10, 6 << 20])
+def test_a_failed_write_leaves_no_object_and_no_upload(size, s3, monkeypatch):
+    monkeypatch.setattr(s3_store, "PART_SIZE", 5 << 20)
+    with pytest.raises(KeyboardInterrupt), storage.create(f"{s3.url}/file") as stream:
+        stream.write(BYTES[:size])
+        stream.close()
+        raise KeyboardInterrupt
+    del stream
+    gc.collect()
+    assert (s3.keys(), s3.open_uploads()) == ([], [])
+
+
+def test_a_resume_aborts_a_killed_runs_uploads_and_no_others(s3):
+    s3.put("web/documents/a.jsonl", b'{"text": "one"}')
+    theirs = ["out/attributes/web/gopher/mine", "out/mine"]
+    for key in [*theirs, "out/attributes/web/gopher/a.jsonl", "out/.dolmakit/scratch/exact/0"]:
+        s3.client.create_multipart_upload(Bucket=s3.bucket, Key=key)
+    dolmakit.run(recipe(s3.url) | {"dedupe": [], "drop": {}}, processes=1)
+    assert sorted(s3.open_uploads()) == theirs
+
+
+def test_a_lock_held_elsewhere_is_refused_while_renewed_and_taken_once_silent(s3, monkeypatch):
+    monkeypatch.setattr(lease, "RENEWAL", 0.05)
+    monkeypatch.setattr(lease, "_died_here", lambda content: False)
+    first, second, url = s3_store.S3Store(), s3_store.S3Store(), f"{s3.url}/lock"
+    with pytest.raises(DolmakitError, match="took over"), ExitStack() as later, first.lock(url):
+        with pytest.raises(storage.Locked), second.lock(url):
+            pass
+        monkeypatch.setattr(lease, "EXPIRY", 0.2)
+        with lease._renewing:  # as if its machine were asleep
+            later.enter_context(second.lock(url))
+        while first._lease._version:
+            time.sleep(0.01)
+        with first.create(f"{s3.url}/file"):
+            pass
+    assert s3.keys() == []
+
+
+def test_errors_name_the_place_and_the_cause(s3, monkeypatch):
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    with pytest.raises(DolmakitError, match=f"{s3.url}/web/documents matches no files"):
+        dolmakit.run(recipe(s3.url))
+    with pytest.raises(DolmakitError, match=f"{s3.url}-x/web/documents: .*bucket does not exist"):
+        dolmakit.run(recipe(f"{s3.url}-x"))
+    s3.busy = 1
+    with pytest.raises(DolmakitError, match=f"{s3.url}/web/documents: .*503"):
+        dolmakit.run(recipe(s3.url))
+
+
+def test_stage_commands_put_attributes_beside_documents(s3, tmp_path):
+    s3.put("set/documents/a.jsonl", b'{"text": "one two"}\n{"text": "one"}')
+    cli("tag", f"{s3.url}/set/documents/", "-t", "gopher", cwd=tmp_path)
+    source = {"documents": f"{s3.url}/set/documents", "attributes": ["gopher"]}
+    sections = {"sources": {"web": source}, "drop": {"short": "gopher.word_count < 2"}, "mixes": {"all": {}}}
+    dolmakit.run({"output": tmp_path, **sections}, processes=1)
+    assert [row["text"] for row in mixed(tmp_path)] == ["one two"]

@@ -205,7 +205,8 @@ def test_a_source_that_changes_between_stages_is_noticed(folder):
 
 def test_a_full_disk(folder):
     """A limit on file size fails a write halfway, as a full disk does."""
-    full = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2500, 2500))  # noqa: E731
+    write_jsonl(folder / "documents/0.jsonl", [prose(0, 5000), prose(9), prose(4)])
+    full = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))  # noqa: E731
     error = cli("run", "recipe.yaml", cwd=folder, status=1, preexec_fn=full, restore_signals=False).stderr
     assert f"{folder}/out/" in error and "File too large" in error
     assert not list(folder.rglob("*.partial")) and not (folder / "out/manifest.json").exists()

@@ -46,7 +46,7 @@ class Parts(NamedTuple):
 
     @classmethod
     def save(cls, path: str, parts: Sequence[Part]) -> "Parts":
-        content = msgspec.msgpack.encode(parts)
+        content = json.dumps(msgspec.to_builtins(parts)).encode()  # unlike msgpack, it holds any path
         storage.write_bytes(path, content)
         return cls(path, str(hash(content)))
 
@@ -72,7 +72,7 @@ class Parts(NamedTuple):
 
 @functools.lru_cache(2)
 def _load(parts: Parts) -> tuple[list[Part], Array]:
-    loaded = msgspec.msgpack.decode(storage.read_bytes(parts.path), type=list[Part])
+    loaded = msgspec.convert(json.loads(storage.read_bytes(parts.path)), list[Part])
     return loaded, np.array([part.base for part in loaded], np.int64)
 
 

@@ -20,7 +20,7 @@ class WebStore(RemoteStore):
         import requests.adapters
 
         busy = (429, 500, 502, 503, 504)
-        retry = requests.adapters.Retry(6, backoff_factor=0.25, status_forcelist=busy, raise_on_status=False)
+        retry = requests.adapters.Retry(6, connect=3, backoff_factor=0.25, status_forcelist=busy, raise_on_status=False)
         self._session = requests.Session()
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, requests.adapters.HTTPAdapter(max_retries=retry))
@@ -48,7 +48,7 @@ class WebStore(RemoteStore):
             answer.raise_for_status()
             size = answer.headers.get("Content-Range" if answer.status_code == 206 else "Content-Length", "")
             if not (digits := re.search(r"\d+$", size)):
-                raise DolmakitError(f"{url}: the server gives no size, so a cut download would pass; fetch it first")
+                raise DolmakitError(f"{url}: the server does not tell the file's size; download it first")
             return Stamp(int(digits[0]), answer.headers.get("ETag") or answer.headers.get("Last-Modified", ""))
 
     def stamps(self, paths: Iterable[str]) -> list[Stamp | None]:

@@ -271,3 +271,11 @@ def test_one_rule_places_attributes(given, tmp_path):
 def test_overlapping_globs_read_a_file_once(tmp_path):
     source = {"documents": [f"{tmp_path}/documents/*", f"{tmp_path}/documents/a*", f"{tmp_path}/./documents/"]}
     assert run(tmp_path, {"a.jsonl": CLEAN}, source).manifest["sources"]["web"]["read"] == 4
+
+
+def test_a_test_set_as_a_spreadsheet_saves_it(tmp_path):
+    (tmp_path / "test.csv").write_text(
+        f'sep=;\nQuestion;Answer\n"{prose(2)}";\n{"x" * 200_000};\n', "utf-8-sig", newline="\r\n"
+    )
+    run(tmp_path, {"a.jsonl": CLEAN}, sections={"decontaminate": [str(tmp_path / "test.csv")]})
+    assert kept(tmp_path) == TEXTS[:1]

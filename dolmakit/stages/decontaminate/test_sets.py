@@ -5,13 +5,13 @@ import io
 import json
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 from dolmakit.data import compression, storage
 from dolmakit.data.layout import find_files, is_shard
-from dolmakit.data.lines import open_lines
+from dolmakit.data.lines import MAX_LINE, open_lines
 from dolmakit.data.reader import explain_json
 from dolmakit.errors import DolmakitError, unknown
 from dolmakit.kernels import json_read
@@ -68,7 +68,7 @@ def read_items(test_set: TestSet) -> list[Item]:
     fields = {part: part for part in vars(test_set.fields)} | named
     items, seen, known = [], set[str](), set[str]()
     for path, _ in test_set.files():
-        for line, record in _table_rows(path) if _is_table(path) else _json_rows(path):
+        for line, record in _table_rows(path, fields.values()) if _is_table(path) else _json_rows(path):
             known.update(record)
             texts = {part: text for part, name in fields.items() if (text := _text(_value(record, name)))}
             seen.update(texts)
@@ -114,16 +114,20 @@ def _json_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield number, json.loads(bytes(view), parse_int=str)
 
 
-def _table_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
+def _table_rows(path: str, wanted: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The `wanted` columns may be headed in any case."""
+    names = {name.casefold(): name for name in wanted}
+    csv.field_size_limit(MAX_LINE)
     try:
         with storage.open_file(path) as stream:
             text = compression.codec_of(path).reader(stream).read().decode("utf-8-sig")
+        text = re.sub(r"^sep=.\r?\n", "", text)  # a hint for Excel
         header = text.lstrip().partition("\n")[0]
         rows = csv.DictReader(
             io.StringIO(text.lstrip(), newline=""), delimiter=max(",\t;", key=header.count), strict=True
         )
         for row in rows:
-            yield rows.line_num, {key.strip(): value for key, value in row.items() if key}
+            yield rows.line_num, {names.get(key.strip().casefold(), key.strip()): row[key] for key in row if key}
     except UnicodeDecodeError:
         raise DolmakitError(f"{path} is not UTF-8; save it as that") from None
     except (csv.Error, EOFError) as error:

@@ -66,7 +66,7 @@ class RemoteStore:
 
     def open(self, path: str) -> IO[bytes]:
         if not (stamp := self.stamps([path])[0]):
-            raise StoreError(errno.ENOENT, "no such file", path)
+            raise FileNotFoundError(errno.ENOENT, "No such file", path)
         return io.BufferedReader(_Ranges(self, path, stamp))
 
     def stamps(self, paths: Iterable[str]) -> list[Stamp | None]:

@@ -1,5 +1,6 @@
 """What the report and `explain` need beyond the manifest: where things lie, and how long they took."""
 
+import json
 import os
 import re
 from dataclasses import replace
@@ -87,12 +88,17 @@ def record_file(output: str) -> str:
     return f"{notes_folder(output)}/run"
 
 
+def write_record(output: str, record: Record) -> None:
+    """As JSON, which unlike msgpack holds a path that is not UTF-8."""
+    storage.write_bytes(record_file(output), json.dumps(msgspec.to_builtins(record)).encode())
+
+
 def read_record(output: str) -> Record:
     if not storage.stamp(path := record_file(output)):
         raise DolmakitError(f"{output} has no notes in {HIDDEN}/, which only `dolmakit run` takes; run its recipe")
     try:
-        record = msgspec.msgpack.decode(storage.read_bytes(path), type=Record)
-    except msgspec.DecodeError:
+        record = msgspec.convert(json.loads(storage.read_bytes(path)), Record)
+    except ValueError:
         record = None
     if not record or record.version != VERSION:
         raise DolmakitError(f"{path} is damaged or from another version of dolmakit; run the recipe again")

@@ -9,8 +9,6 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-import msgspec
-
 from dolmakit.data import storage
 from dolmakit.data.layout import Shard
 from dolmakit.engine.engine import Engine
@@ -94,7 +92,7 @@ class Reporter(Observer):
             earlier = records.read_record(engine.root)
         record = self._record(counts, earlier.timings if earlier else {})
         if record != earlier:
-            storage.write_bytes(records.record_file(engine.root), msgspec.msgpack.encode(record))
+            records.write_record(engine.root, record)
             self._clear_old_notes(manifest)
 
     def _take_missing_notes(self) -> None:

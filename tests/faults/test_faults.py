@@ -150,12 +150,14 @@ def test_a_run_killed_at_any_moment_resumes_to_the_same_bytes(tmp_path):
                 time.sleep(delay)
                 if process.poll() is None:
                     kill(process.pid, signal.SIGKILL)
-            assert process.returncode in (0, -signal.SIGKILL)
+                error = process.stderr.read()
+            assert process.returncode in (0, -signal.SIGKILL), error
             kills += bool(process.returncode)
             assert {
                 name: content for name, content in snapshot(out).items() if not name.endswith(".partial")
             }.items() <= expected.items()
         assert resume() == expected
+        print(f"resumed after {kills} kills, the last at page {moment} of {int(last_page.stem)}", flush=True)
         assert not list(out.rglob("*.partial")) and not (out / ".dolmakit/scratch").exists()
 
 

@@ -32,8 +32,7 @@ def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...]) -> 
     @intrinsic
     def unpack(typing: Any, address: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            start = builder.inttoptr(values[0], WORD.as_pointer())
-            words = (builder.load(builder.gep(start, [WORD(index)])) for index in count())
+            words = (_word(builder, values[0], index) for index in count())
             return _unpack(context, builder, argument_types, words)
 
         return argument_types(address), emit
@@ -73,14 +72,20 @@ def _type_of(value: Any) -> Any:
     return types.float64 if isinstance(found, types.Float) else types.int64
 
 
+def _word(builder: Any, address: Any, index: int) -> Any:
+    return builder.load(builder.gep(builder.inttoptr(address, WORD.as_pointer()), [WORD(index)]))
+
+
 def _unpack(context: Any, builder: Any, kind: Any, words: Iterator[Any]) -> Any:
     if isinstance(kind, types.BaseTuple):
         return context.make_tuple(builder, kind, [_unpack(context, builder, item, words) for item in kind])
     if not isinstance(kind, types.Array):
         return builder.bitcast(next(words), context.get_value_type(kind))
     array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(next(words), array.data.type)
-    shape = [next(words) for _ in range(kind.ndim)]
+    # NumPy's C interface starts an array with Python's header, the data, the rank, and the address of the shape.
+    header = builder.add(next(words), WORD(object.__basicsize__))
+    data = builder.inttoptr(_word(builder, header, 0), array.data.type)
+    shape = [_word(builder, _word(builder, header, 2), axis) for axis in range(kind.ndim)]
     strides = [WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for extent in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], extent))

@@ -87,14 +87,16 @@ def kernel(function: Function) -> Function:
 
 
 def _flatten(values: tuple[Any, ...], types: list[object], words: list[int]) -> None:
-    """Lay arguments out as 64-bit words, in the order in which `compiler.unpack` reads them."""
+    """Lay arguments out as 64-bit words, for the compiler's `unpack` to read. An array goes by its address."""
     for value in values:
         if isinstance(value, np.ndarray):
             if not value.flags.c_contiguous:
                 raise TypeError("kernels take contiguous arrays")
-            types.append((value.dtype, value.ndim))
-            words.append(value.ctypes.data)
-            words.extend(value.shape)
+            types += value.dtype, value.ndim
+            words.append(id(value))
+        elif type(value) is int:
+            types.append("int")
+            words.append(value)
         elif isinstance(value, tuple):
             types.append(getattr(value, "_fields", len(value)))
             _flatten(value, types, words)

@@ -26,7 +26,7 @@ from dolmakit.kernels.json_read import (
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings, join
 
-BATCH_BYTES = 2 << 20
+BATCH_BYTES = 4 << 20
 BATCH_ROWS = 1 << 13
 _ID_STARTS = np.isin(np.arange(256), list(b'"-0123456789nN'))
 _KINDS = {type(None): "null", bool: "true or false", list: "a list", dict: "an object", str: "a string"}

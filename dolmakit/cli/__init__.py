@@ -18,6 +18,9 @@ from dolmakit.errors import DolmakitError, RecipeError
 COMMANDS = {
     "init": "recipes:init",
     "run": "recipes:run",
+    "report": "results:report",
+    "explain": "results:explain",
+    "stat": "results:stat",
     "verify": "recipes:verify",
     "ingest": "ingest:ingest",
     "tag": "stages:tag",

@@ -25,9 +25,12 @@ def run(recipe: str, overrides: tuple[str, ...], dry_run: bool, options: Any) ->
     """
     from dolmakit.recipe.run import execute
     from dolmakit.recipe.settings import load
+    from dolmakit.report.record import REPORT
     from dolmakit.report.run import Reporter
 
-    show(execute(load(recipe, overrides), "run", options, dry_run=dry_run, observer=Reporter()))
+    show(result := execute(load(recipe, overrides), "run", options, dry_run=dry_run, observer=Reporter()))
+    if not dry_run:
+        click.echo(f"Report: {short(result.output)}/{REPORT}")
 
 
 @click.command()

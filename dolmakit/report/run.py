@@ -18,7 +18,9 @@ from dolmakit.recipe.plan import DECONTAMINATE, Plan
 from dolmakit.recipe.result import Result
 from dolmakit.recipe.run import Observer, execute, run_options
 from dolmakit.recipe.settings import RecipeLike, load
+from dolmakit.report import card as cards
 from dolmakit.report import record as records
+from dolmakit.report.portable import as_yaml, portable
 from dolmakit.report.record import Copy, Match, MixRecord, Record, SourceRecord
 from dolmakit.rules.thresholds import thresholds
 from dolmakit.stages.counts import Counts
@@ -47,6 +49,7 @@ def run(
 class Reporter(Observer):
     def start(self, engine: Engine, plan: Plan) -> None:
         self._engine, self._plan, self.notes = engine, plan, records.notes_folder(engine.root)
+        engine.withdrawn += [f"{engine.root}/{records.REPORT}", *(f"{mix.folder}/{cards.FILE}" for mix in plan.mixes)]
 
     def measured(self, sources: list[Source]) -> list[Source]:
         titles = [test_set.title for test_set in self._plan.settings.decontaminate]
@@ -83,15 +86,22 @@ class Reporter(Observer):
         orders = {
             name: Order(f"{self.notes}/shards/{key_of(key, name, own)}", *sizes, own) for name, own in lines.items()
         }
-        return Noting(self.notes, seed, planned.view.edits, measures, orders)
+        sets = (*source.view.given, *(tagger.name for tagger in self._plan.taggers[source.name]))
+        return Noting(self.notes, seed, sets, planned.view.edits, measures, orders)
 
     def finish(self, manifest: Mapping[str, Any], counts: Mapping[Shard, Counts]) -> None:
         engine, earlier = self._engine, None
         self._take_missing_notes()
         with suppress(DolmakitError):
             earlier = records.read_record(engine.root)
-        record = self._record(counts, earlier.timings if earlier else {})
-        if record != earlier:
+        recipe = portable(self._plan.recipe)
+        for mix in self._plan.mixes:
+            engine.publish(f"{mix.folder}/{cards.FILE}", cards.card(mix.name, manifest, recipe))
+        record = self._record(counts, as_yaml(recipe), earlier.timings if earlier else {})
+        if record != earlier or not storage.stamp(f"{engine.root}/{records.REPORT}"):
+            from dolmakit.report.page import page
+
+            engine.publish(f"{engine.root}/{records.REPORT}", page(engine.root, manifest, record))
             records.write_record(engine.root, record)
             self._clear_old_notes(manifest)
 
@@ -106,7 +116,7 @@ class Reporter(Observer):
                 tasks.append(Task(tally_shard, (view,), [path], shard.size, f"notes/{shard.label}", path))
         self._engine.run("sample", tasks)
 
-    def _record(self, counts: Mapping[Shard, Counts], timings: dict[str, tuple[float, int]]) -> Record:
+    def _record(self, counts: Mapping[Shard, Counts], recipe: str, timings: dict[str, tuple[float, int]]) -> Record:
         plan, root, folder = self._plan, self._engine.root, self._plan.recipe.folder
         titles = ["tag"] * any(plan.taggers.values()) + [f"dedupe {method.name}" for method in plan.methods]
         titles += [DECONTAMINATE] * bool(plan.settings.decontaminate) + [f"mix {mix.name}" for mix in plan.mixes]
@@ -126,7 +136,7 @@ class Reporter(Observer):
             mixes,
             {method.name: method.WHOLE_DOCUMENTS for method in plan.methods},
             self._matches,
-            "",
+            recipe,
             {title: timings[title] for title in [*titles, "count"] if title in timings},
         )
 
@@ -144,7 +154,7 @@ class Reporter(Observer):
             sorted(view.fields),
             {cause: rule.text for cause, rule in view.drops.items()},
             view.edits,
-            next((one.name for one in self._plan.taggers[source.name] if one.plugin.name == "language"), None),
+            next((one.name for one in self._plan.taggers[source.name] if one.plugin.name == "Language"), None),
             counts.matched,
             counts.alone,
             self._sampled(source),

@@ -61,6 +61,16 @@ class View:
         labels = [(owner, label) for use in uses for owner in use.label_sets for label in self.sets[owner].names]
         return list(dict.fromkeys([*(name for use in uses for name in use.names), *labels]))
 
+    def wanted_keys(self, names: Iterable[Name]) -> dict[str, list[str]]:
+        """The sets to read for these names, and the keys to find in each."""
+        keys: dict[str, list[str]] = {set_name: [] for set_name in self.given}
+        for name in names:
+            owner = self.set_of(name)
+            for set_name in () if self.is_field(name) else [owner] if owner else self.given:
+                if (key := "__".join(name)) not in keys.setdefault(set_name, []):
+                    keys[set_name].append(key)
+        return keys
+
     def read(
         self,
         rules: Iterable[Rule] = (),
@@ -69,16 +79,10 @@ class View:
     ) -> Iterator["Judged"]:
         """The shard's batches, with whatever the drop rules and these `rules` refer to, and `also` some fields."""
         names = self.names(rules)
-        keys: dict[str, list[str]] = {set_name: [] for set_name in self.given}
-        for name in names:
-            owner = self.set_of(name)
-            for set_name in () if self.is_field(name) else [owner] if owner else self.given:
-                if (key := "__".join(name)) not in keys.setdefault(set_name, []):
-                    keys[set_name].append(key)
         with ExitStack() as stack:
             readers = {
                 set_name: stack.enter_context(open_attributes(self.attribute_path(set_name), wanted))
-                for set_name, wanted in keys.items()
+                for set_name, wanted in self.wanted_keys(names).items()
             }
             for batch in read_batches(self.shard, [*filter(self.is_field, names), *also], reject):
                 yield Judged(self, batch, {set_name: reader.rows_for(batch) for set_name, reader in readers.items()})

@@ -22,6 +22,18 @@ class Survivors(NamedTuple):
     edited: Edited
     kept: Array  # a mask
 
+    @classmethod
+    def of(cls, judged: Judged) -> "Survivors":
+        edited = apply_edits(judged.view.edits, judged, judged.alive)
+        blank = edited.changed & (stripped(edited.text).lengths == 0) if edited.changed.any() else edited.changed
+        return cls(judged, edited, judged.alive & ~blank)
+
+    def causes(self, rows: Array) -> list[str | None]:
+        """Why each of these documents is dropped; None if it is kept."""
+        names = [*self.judged.view.drops, BLANK]  # the number of no rule is -1
+        numbers, kept = self.judged.causes[rows].tolist(), self.kept[rows].tolist()
+        return [None if stays else names[number] for number, stays in zip(numbers, kept, strict=True)]
+
 
 def edit_rules(view: View) -> list[Rule]:
     return [edit.rule for edit in view.edits]
@@ -38,21 +50,19 @@ def survivors(view: View, rules: Iterable[Rule], counts: Counts, also: Sequence[
 
     for cause in view.drops:
         counts.dropped[cause] = counts.dropped_bytes[cause] = 0
-    for judged in noted(view, view.read([*rules, *edit_rules(view)], reject, also)):
+    for found in noted(view, map(Survivors.of, view.read([*rules, *edit_rules(view)], reject, also))):
+        judged, edited, kept = found
         sizes = judged.batch.text.lengths
         counts.add_read(judged.batch)
         counts.add_matches(view.drops, judged.matches)
         for number, cause in enumerate(view.drops):
             counts.add_dropped(cause, sizes[judged.causes == number])
-        edited = apply_edits(view.edits, judged, judged.alive)
-        kept = judged.alive
         if edited.changed.any():
-            if (blank := edited.changed & (stripped(edited.text).lengths == 0)).any():
+            if (blank := judged.alive & ~kept).any():
                 counts.add_dropped(BLANK, sizes[blank])
-                kept = kept & ~blank
             counts.edited += int((edited.changed & kept).sum())
             counts.edited_bytes += int((sizes - edited.text.lengths)[kept].sum())
-        yield Survivors(judged, edited, kept)
+        yield found
 
 
 def tally(engine: Engine, sources: Sequence[Source]) -> dict[Shard, Counts]:

@@ -56,6 +56,12 @@ class TokenFile:
     def __getitem__(self, number: int) -> Entry:
         return _entry(self._lines[number])
 
+    def entries_of(self, path: str, line: int) -> list[Entry]:
+        """Those of the document from one line of a source file."""
+        ending = f",{line}".encode()
+        found = (_entry(own) for own in self._lines if own.endswith(ending))
+        return [entry for entry in found if entry.path == path]
+
     def __iter__(self) -> Iterator[Entry]:
         with storage.open_file(self.entries_path) as stream:
             yield from map(_entry, CODECS[".gz"].reader(stream))

@@ -38,6 +38,10 @@ class Keys(NamedTuple):
         )
         return cls(keys, rehash(keys, 1) & DRAWS - 1, texts)
 
+    def in_split(self, share: tuple[float, float]) -> Array:
+        hashed = fractions(rehash(self.texts, 2))
+        return (hashed >= share[0]) & (hashed < share[1])
+
 
 @functools.cache
 def group_id(name: str) -> int:
@@ -47,8 +51,7 @@ def group_id(name: str) -> int:
 def topics(mix: Mix, survivors: Survivors, keys: Keys) -> Iterator[Members]:
     """The documents of each part and label."""
     judged = survivors.judged
-    hashed = fractions(rehash(keys.texts, 2))
-    free = survivors.kept & (hashed >= mix.share[0]) & (hashed < mix.share[1])
+    free = survivors.kept & keys.in_split(mix.share)
     if mix.settings.where:
         free &= mix.rules_for(judged.batch.shard.source)[-1].holds(judged)
     for name, part in mix.parts_of(judged.batch.shard.source).items():

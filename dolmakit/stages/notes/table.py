@@ -1,6 +1,8 @@
 """All the attributes of a set at once, a number for each document."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +14,10 @@ from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings
 from dolmakit.rules.values import score
 
+MAX_KEYS = 2000
+_LABELS = 8
+_DECODED = 16  # rows at a time
+
 
 class Cells(NamedTuple):
     """One for each key that a row has, by key and then by row."""
@@ -20,19 +26,36 @@ class Cells(NamedTuple):
     rows: Array
     scores: Array
     counts: Array  # of spans
-    whole: Array  # whether it is one span over the whole text, as a score is
+    whole: Array  # whether it is one span from the start of the text, as a score is
 
 
-def cells_of(records: Strings, keys: Sequence[str], lengths: Array) -> Cells:
-    """Of attribute rows that a newline follows. `lengths` are those of their documents."""
+def keys_of(records: Strings, known: Sequence[str] = ()) -> list[str]:
+    """The known keys and any others in these rows. Only a row with room for one more is decoded."""
+    keys = dict.fromkeys(known)
+    while records.size and len(keys) < MAX_KEYS:
+        places = json_read.parse(records, [("attributes",), *(("attributes", k) for k in keys)], span_lists=True).places
+        taken = (places[1:, 2] - places[1:, 0] + (places[1:, 0] > 0)).sum(axis=0)  # each with a comma
+        spaced = records.data[places[0, 1] - 1] == ord(" ")  # then a space follows each comma too
+        room = places[0, 2] - places[0, 1] - taken - spaced * np.count_nonzero(places[1:, 0], axis=0)
+        records = records.take(np.flatnonzero(room > 3))
+        for view in records.take(slice(_DECODED)).views():
+            found = None
+            with suppress(ValueError):  # lists of numbers have not been checked
+                found = json.loads(bytes(view), parse_int=float)["attributes"]
+            keys |= {key.encode(errors="replace").decode(): None for key in found} if isinstance(found, dict) else {}
+        records = records.take(slice(_DECODED, None))
+    return list(keys)[:MAX_KEYS]
+
+
+def cells_of(records: Strings, keys: Sequence[str]) -> Cells:
+    """Of attribute rows that a newline follows."""
     places = json_read.parse(records, [(), *(("attributes", key) for key in keys)], span_lists=True).places[1:]
     numbers, rows = np.nonzero(places[:, 1])
     values = Strings(records.data, places[numbers, 1, rows], places[numbers, 2, rows])
     offsets, triples, other = read_spans(values)
     spans = Spans.from_triples(offsets, np.nan_to_num(triples))
-    first = np.append(spans.ends - spans.starts, 0)[offsets[:-1]]
     scores, counts = score(spans), spans.counts
-    whole = (counts == 1) & (first == lengths[rows])
+    whole = (counts == 1) & (np.append(spans.starts, 0)[offsets[:-1]] == 0)
     for at, view in zip(np.flatnonzero(other), values.take(other).views(), strict=True):
         scores[at], counts[at], whole[at] = _bare_number(bytes(view)), 1, True
     return Cells(numbers, rows, scores, counts, whole)
@@ -43,6 +66,12 @@ def _bare_number(value: bytes) -> float:
         return float({b"true": b"1", b"false": b"0"}.get(value, value))
     except ValueError:
         return np.nan
+
+
+def worth_showing(rows: Sequence[int]) -> list[int]:
+    """Of a set's keys, given how many rows have each: those that all have, or else the commonest labels."""
+    most, order = max(rows, default=0), sorted(range(len(rows)), key=lambda number: -rows[number])
+    return [number for rank, number in enumerate(order) if rows[number] and (rows[number] == most or rank < _LABELS)]
 
 
 def shown(key: str, *, spans: bool = False) -> str:

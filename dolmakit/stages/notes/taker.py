@@ -4,8 +4,6 @@ Each file is named after all that it depends on, so one that is there is fresh, 
 """
 
 import hashlib
-import heapq
-import json
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -26,10 +24,11 @@ from dolmakit.rules.edits import Edit
 from dolmakit.rules.rule import Rule
 from dolmakit.stages.notes.excerpts import excerpt, masks_of
 from dolmakit.stages.notes.sketch import Sketch
-from dolmakit.stages.notes.table import cells_of
+from dolmakit.stages.notes.table import cells_of, keys_of
 
 if TYPE_CHECKING:
     from dolmakit.stages.sources import Judged, View
+    from dolmakit.stages.tally import Survivors
 
 EXCERPT, CONTEXT, WHOLE = 420, 100, 100_000  # characters
 PER_RULE = 3
@@ -56,6 +55,7 @@ class Noting:
 
     folder: str
     seed: int
+    sets: tuple[str, ...]  # of attributes, without those of later stages
     masks: tuple[Edit, ...]  # the recipe's own edits
     measures: Mapping[str, list[float]]  # the expressions that rules compare, with their thresholds
     orders: Mapping[str, Order]  # by shard name
@@ -66,7 +66,7 @@ def ids_file(folder: str, shard: Shard) -> str:
     return f"{folder}/ids/{hashlib.sha256(msgspec.msgpack.encode(shard.identity)).hexdigest()[:32]}"
 
 
-def noted(view: "View", batches: Iterator["Judged"]) -> Iterator["Judged"]:
+def noted(view: "View", batches: Iterator["Survivors"]) -> Iterator["Survivors"]:
     """The same batches. Once all have passed, the shard's notes exist."""
     if not (noting := view.noting):
         yield from batches
@@ -75,12 +75,13 @@ def noted(view: "View", batches: Iterator["Judged"]) -> Iterator["Judged"]:
     with ExitStack() as stack:
         ids = None if storage.stamp(index) else stack.enter_context(storage.create(index))
         taker = _Taker(view, noting, order, stack) if order and not storage.stamp(order.path) else None
-        for judged in batches:
+        for survivors in batches:
+            batch = survivors.judged.batch
             if ids:
-                ids.write(np.stack([hash_strings(judged.batch.ids), judged.batch.line_numbers], 1).tobytes())
-            if taker and len(judged.batch):
-                taker.add(judged)
-            yield judged
+                ids.write(np.stack([hash_strings(batch.ids), batch.line_numbers], 1).tobytes())
+            if taker and len(batch):
+                taker.add(survivors)
+            yield survivors
         if taker and order:
             storage.write_bytes(order.path, msgspec.msgpack.encode(taker.notes()))
 
@@ -116,34 +117,35 @@ class _Taker:
         self._held: list[dict[str, Any]] = []  # for each batch, the columns of the rows that are sampled or quoted
         self._has_fields = True
 
-    def add(self, judged: "Judged") -> None:
-        batch = judged.batch
+    def add(self, survivors: "Survivors") -> None:
+        judged, batch = survivors.judged, survivors.judged.batch
         draws = fractions(rehash(batch.positions, self._salt))
         measured = {measure: _measure(measure, judged) for measure in self._sketches}
         for measure, values in measured.items():
             self._sketches[measure].add(values)
         among: dict[str, Any] = {ANY: True} | dict(zip(self._view.drops, judged.matches, strict=True))
-        among |= {edit.spans: judged.alive & (judged.spans(edit.name).counts > 0) for edit in self._cuts}
+        among |= {edit.spans: survivors.kept & (judged.spans(edit.name).counts > 0) for edit in self._cuts}
         entering = {name: self._strata[name].admit(draws, rows) for name, rows in among.items()}
         quoted = np.any(list(entering.values()), axis=0)
         asked = np.isin(batch.line_numbers, list(self._order.lines)) if self._order.lines else quoted & False
         if len(rows := np.flatnonzero(quoted | asked)):
-            self._quote(judged, rows, draws, entering, measured)
-        self._hold(judged, np.flatnonzero(self._sampled.admit(draws) | quoted), draws)
+            self._quote(survivors, rows, draws, entering, measured)
+        self._hold(survivors, np.flatnonzero(self._sampled.admit(draws) | quoted), draws)
         self._documents += len(batch)
 
     def _quote(
-        self, judged: "Judged", rows: Array, draws: Array, entering: dict[str, Array], measured: dict[str, Array]
+        self, found: "Survivors", rows: Array, draws: Array, entering: dict[str, Array], measured: dict[str, Array]
     ) -> None:
-        batch, causes = judged.batch, [*self._view.drops, None]
+        judged, batch, causes = found.judged, found.judged.batch, found.causes(rows)
         masks, ids = masks_of(self._noting.masks, judged, rows), batch.ids.take(rows).decoded()
         values = np.array(list(measured.values())).reshape(len(measured), len(batch))[:, rows].T.tolist()
-        for row, id, view, own in zip(rows.tolist(), ids, batch.text.take(rows).views(), values, strict=True):
+        columns = rows.tolist(), ids, causes, batch.text.take(rows).views(), values
+        for row, id, cause, view, own in zip(*columns, strict=True):
             text, line = str(view, "utf-8"), int(batch.line_numbers[row])
             for start, end, replacement in masks[row]:  # an id may be a URL or an address that the text has too
                 if replacement and end - start > 5 and start < len(text):
                     id = id.replace(text[start:end], replacement)
-            about = {"id": id[:200], "file": batch.shard.name, "line": line, "cause": causes[judged.causes[row]]}
+            about: dict[str, Any] = {"id": id[:200], "file": batch.shard.name, "line": line, "cause": cause}
             if line in self._order.lines:
                 span = self._order.lines[line]
                 window = (EXCERPT + CONTEXT, max(span[0] - CONTEXT, 0), [span]) if span else (WHOLE, 0, [])
@@ -157,12 +159,11 @@ class _Taker:
                     about["cuts"][edit.name[0]] = excerpt(text, masks[row], EXCERPT + CONTEXT, start, marks)
                 self._quoted.append(about)
 
-    def _hold(self, judged: "Judged", rows: Array, draws: Array) -> None:
-        batch, view = judged.batch, self._view
-        held: dict[str, Any] = {"draw": draws[rows], "line": batch.line_numbers[rows], "alive": judged.alive[rows]}
-        held["length"] = batch.take(rows).lengths
+    def _hold(self, survivors: "Survivors", rows: Array, draws: Array) -> None:
+        judged, batch, view = survivors.judged, survivors.judged.batch, self._view
+        held: dict[str, Any] = {"draw": draws[rows], "line": batch.line_numbers[rows], "kept": survivors.kept[rows]}
         held["sets"] = {}
-        for name in (name for name in (*view.given, *view.sets) if name not in view.drops or name in view.given):
+        for name in self._noting.sets:
             if name not in judged.rows and name not in self._readers:
                 self._readers[name] = self._stack.enter_context(open_lines(view.attribute_path(name)))
             lines = judged.rows[name].records if name in judged.rows else self._readers[name].take(len(batch)).records
@@ -191,13 +192,11 @@ class _Taker:
 
     def _sample(self, quoted_lines: list[int]) -> dict[str, Any]:
         """The sampled rows, and the quoted ones beside them, which count for nothing."""
-        draws, lines, alive, lengths = (
-            np.concatenate([held[name] for held in self._held]) for name in ("draw", "line", "alive", "length")
-        )
+        draws, lines, kept = (np.concatenate([held[name] for held in self._held]) for name in ("draw", "line", "kept"))
         sampled = draws <= self._sampled.limit
         rows = np.flatnonzero(sampled | np.isin(lines, quoted_lines))
         sample: dict[str, Any] = {"lines": lines[rows].tolist(), "sampled": sampled[rows].tolist(), "sets": {}}
-        sample["alive"] = alive[rows].tolist()
+        sample["kept"] = kept[rows].tolist()
         for name in FIELDS:
             values = [value for held in self._held for value in held[name]]
             sample[name] = [_host(values[row]) if name == "url" else values[row][:30] for row in rows.tolist()]
@@ -205,8 +204,8 @@ class _Taker:
             records = Strings.chain([held["sets"][name] for held in self._held]).take(rows)
             records = records._replace(ends=records.ends - 1)
             made = self._view.sets.get(name)
-            keys = [f"{name}__{key}" for key in made.names] if made else _keys_in(records)
-            cells = cells_of(records, keys, lengths[rows])
+            keys = [f"{name}__{key}" for key in made.names] if made else keys_of(records)
+            cells = cells_of(records, keys)
             sample["sets"][name] = [keys, np.array(cells, np.float64).tobytes()]
         return sample
 
@@ -216,13 +215,6 @@ def _measure(measure: str, judged: "Judged") -> Array:
         return Rule(measure).numbers(judged)
     except DolmakitError:  # a value that can be compared but is too large for a float must not stop the run
         return np.full(len(judged.batch), np.nan)
-
-
-def _keys_in(records: Strings) -> list[str]:
-    """Those of the first rows."""
-    rows = [json.loads(bytes(view), parse_int=float).get("attributes") for view in records.take(slice(20)).views()]
-    keys = {key.encode(errors="replace").decode() for row in rows if isinstance(row, dict) for key in row}
-    return heapq.nsmallest(500, keys)
 
 
 def _host(url: str) -> str:

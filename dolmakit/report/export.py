@@ -1,0 +1,46 @@
+"""`stat --parquet`: a row for each document, with a column for each measure."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from dolmakit.data import storage
+from dolmakit.data.layout import Shard
+from dolmakit.kernels.native import Array
+from dolmakit.kernels.strings import Strings
+
+_ABOUT = [("id", pa.string()), ("source", pa.string()), ("file", pa.string()), ("line", pa.int64())]
+_ABOUT.append(("outcome", pa.string()))
+_GROUP_BYTES = 64 << 20
+
+
+def _schema(columns: Sequence[str]) -> pa.Schema:
+    taken = dict(_ABOUT)
+    return pa.schema([*_ABOUT, *((f"{name} (value)" if name in taken else name, pa.float64()) for name in columns)])
+
+
+@contextmanager
+def table_writer(path: str, columns: Sequence[str]) -> Iterator[Callable[..., None]]:
+    def write(shard: Shard, ids: Strings, lines: Array, outcomes: list[str] | None, found: Mapping[str, Array]) -> None:
+        size = len(lines)
+        about = [ids.decoded(), [shard.source or None] * size, [shard.name] * size, lines, outcomes or pa.nulls(size)]
+        values = [found.get(name, pa.nulls(size, pa.float64())) for name in columns]
+        writer.write_batch(pa.record_batch([*about, *values], schema=schema))
+
+    schema = _schema(columns)
+    with storage.create(path, durable=False) as stream, pq.ParquetWriter(stream, schema) as writer:
+        yield write
+
+
+def join_tables(parts: Sequence[str], columns: Sequence[str], path: str) -> None:
+    schema, held, size = _schema(columns), [], 0
+    with storage.create(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+        for part in parts:
+            for batch in pq.ParquetFile(part).iter_batches(8192):
+                held.append(batch)
+                if (size := size + batch.nbytes) > _GROUP_BYTES:
+                    writer.write_table(pa.Table.from_batches(held))
+                    held, size = [], 0
+        writer.write_table(pa.Table.from_batches(held, schema))

@@ -1,0 +1,82 @@
+"""A recipe as it can be published: the same text wherever its files lie, and with no secrets."""
+
+import dataclasses
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from dolmakit.plugins.tagger import Tagger
+from dolmakit.recipe.settings import Recipe
+
+_NEVER_FILES = {"drop", "edit", "fields", "where", "by", "score", "keep", "scope", "field", "sources", "fim"}
+_ALWAYS_FILES = {"decontaminate", "documents", "against", "save_index"}
+_ELSEWHERE = re.compile(r"(https?|s3|gs|hf|file)://[^\s\\^|]+|(\S*/)?\$\{\w+\}\S*|~/.*", re.IGNORECASE)
+
+
+def portable(recipe: Recipe) -> dict[str, Any]:
+    """With presets and overrides applied. Each source is at NAME/documents, and other files keep only their names."""
+    files = _Files(recipe.folder)
+    data = {key: value for key, value in _plain(recipe.data).items() if key != "output" and value is not None}
+    sources = {}
+    for name, source in data.pop("sources").items():
+        own = {key: files.renamed(value, key) for key, value in _as_mapping(source).items() if key != "documents"}
+        sources[name] = {"documents": f"{name}/documents"} | own if own else f"{name}/documents"
+    # In one order, whichever of them came from presets.
+    keys = [field.name for field in dataclasses.fields(recipe.settings) if field.name in data]
+    return {"output": "out", "sources": sources} | {key: files.renamed(data[key], key) for key in keys}
+
+
+def as_yaml(data: Mapping[str, Any]) -> str:
+    return yaml.safe_dump(data, sort_keys=False, allow_unicode=True, width=1 << 20)
+
+
+def _as_mapping(source: Any) -> Mapping[str, Any]:
+    return source if isinstance(source, Mapping) else {}
+
+
+def _plain(value: Any) -> Any:
+    """A recipe made in Python may hold objects."""
+    if isinstance(value, Tagger):
+        return _plain({"use": type(value)} | value.options())
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return _plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
+    if isinstance(value, Mapping):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_plain(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=repr))]
+    if isinstance(value, str | os.PathLike):
+        return str(os.fspath(value)).encode(errors="replace").decode()
+    if value is None or type(value) in (bool, int, float):
+        return value
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return float(value) if isinstance(value, float) else f"{named.__module__}:{named.__qualname__}"
+
+
+class _Files:
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._seen: dict[str, list[str]] = {}  # the locations that end in each name
+
+    def renamed(self, value: Any, key: str) -> Any:
+        if key in _NEVER_FILES:
+            return value
+        if isinstance(value, dict):
+            return {inner: self.renamed(item, inner) for inner, item in value.items()}
+        if isinstance(value, list):
+            return [self.renamed(item, key) for item in value]
+        if not isinstance(value, str) or not (key in _ALWAYS_FILES or self._is_location(value)):
+            return value
+        path = re.split("[?#]", value)[0] if value.lower().startswith("http") else value
+        name = posixpath.basename(path.rstrip("/")).rpartition("@" if "://" in value else "/")[2]
+        if value not in (same := self._seen.setdefault(name, [])):
+            same.append(value)
+        return f"{same.index(value) + 1}/{name}" if same.index(value) else name
+
+    def _is_location(self, value: str) -> bool:
+        path = re.sub(r"(?<=\.py):\w+$", "", value)
+        local = "/" in path and re.search(r"\w", path) and os.path.exists(os.path.join(self._folder, path))
+        return bool(local or _ELSEWHERE.fullmatch(value))

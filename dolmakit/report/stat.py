@@ -1,0 +1,193 @@
+"""Counts, quantiles and histograms of documents and their attributes."""
+
+import posixpath
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dolmakit.engine.engine import Engine
+from dolmakit.engine.tasks import Task
+from dolmakit.errors import RecipeError, unknown
+from dolmakit.kernels.native import Array
+from dolmakit.recipe.run import start_engine
+from dolmakit.recipe.settings import RunOptions
+from dolmakit.report.scan import KEPT, LENGTHS, Question, scan, survey
+from dolmakit.report.subjects import Subject
+from dolmakit.rules.rule import Name, Rule
+from dolmakit.stages.counts import Counts
+from dolmakit.stages.notes.sketch import Sketch, quantiles
+from dolmakit.stages.notes.table import shown, worth_showing
+from dolmakit.stages.probe import probe_shard
+from dolmakit.stages.sources import AttributeSet
+
+_TASKS, _BINS = 128, 16
+_SHARES = (0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99)
+Surveyed = dict[str, dict[str, tuple[int, bool]]]
+
+
+def stat(
+    subjects: Sequence[Subject],
+    options: RunOptions,
+    *,
+    where: str | None = None,
+    measures: Sequence[str] = (),
+    examples: int = 0,
+    parquet: str | None = None,
+) -> dict[str, Any]:
+    """Of the documents for which `where` holds: the `measures`, or else lengths and every attribute."""
+    condition = Rule(where) if where else None
+    expressions = [Rule(text) for text in dict.fromkeys(measures) if text not in LENGTHS]
+    with tempfile.TemporaryDirectory() as folder, start_engine(folder, options) as engine:
+        surveyed = _surveyed(_run(engine, "find attributes", subjects, lambda some, number: (survey, (some,))))
+        asked, subjects = subjects, _resolved(engine, subjects, surveyed, [*filter(None, [condition]), *expressions])
+        spans = {key: counted for own in surveyed.values() for key, (_, counted) in own.items()}
+        lengths = [] if all(subject.alone for subject in subjects) else LENGTHS
+        columns = list(dict.fromkeys(measures or [*lengths, *(shown(key, spans=spans[key]) for key in spans)]))
+        question = Question(condition, expressions, spans, examples, columns)
+        keys = {name: list(own) for name, own in surveyed.items()}
+
+        def measuring(some: Sequence[Subject], number: int) -> tuple[Any, tuple[Any, ...]]:
+            return scan, (some, keys, question, parquet and f"{folder}/{number}")
+
+        results = _run(engine, "measure", subjects, measuring)
+        if parquet:
+            from dolmakit.report.export import join_tables
+
+            join_tables([f"{folder}/{number}" for number in range(len(results))], columns, parquet)
+    counts, outcomes = Counts.total(Counts(**result["counts"]) for result in results), Counter[str]()
+    for result in results:
+        outcomes.update(result["outcomes"])
+    rare = set() if measures else {shown(key, spans=spans[key]) for own in surveyed.values() for key in _rare(own)}
+    return {
+        "shards": len(subjects),
+        "left_out": sorted({_origin(one) for one in asked} - {_origin(one) for one in subjects}),
+        "documents": counts.documents,
+        "bytes": counts.bytes if lengths else None,
+        "rejected": counts.rejected,
+        "where": where,
+        "matching": outcomes.total(),
+        "outcomes": {KEPT: 0} | dict(outcomes.most_common()) if any(one.judged for one in subjects) else {},
+        "measures": {
+            name: _summary([r["measures"][name] for r in results]) | {"rare": name in rare} for name in columns
+        },
+        "plotted": list(measures or lengths[1:]),
+        "examples": [example for result in results for example in result["examples"]][:examples],
+    }
+
+
+def _origin(subject: Subject) -> str:
+    return subject.shard.source or subject.shard.documents_folder or posixpath.dirname(subject.shard.path)
+
+
+def _run(engine: Engine, title: str, subjects: Sequence[Subject], call: Callable[..., Any]) -> list[Any]:
+    """In a bounded number of tasks, since each returns its sketches."""
+    size, tasks = -(-len(subjects) // _TASKS), list[Task]()
+    for some in (subjects[at : at + size] for at in range(0, len(subjects), size)):
+        function, arguments = call(some, len(tasks))
+        tasks.append(Task(function, arguments, (), sum(one.shard.size for one in some), f"{title}/{len(tasks)}"))
+    return engine.run(title, tasks, quiet=True)
+
+
+def _surveyed(results: Sequence[Surveyed]) -> Surveyed:
+    total: Surveyed = {}
+    for name, found in (item for result in results for item in result.items()):
+        own = total.setdefault(name, {})
+        for key, (rows, spans) in found.items():
+            own[key] = rows + own.get(key, (0, False))[0], spans or own.get(key, (0, False))[1]
+    return total
+
+
+def _rare(keys: Mapping[str, tuple[int, bool]]) -> list[str]:
+    common = set(worth_showing([rows for rows, _ in keys.values()]))
+    return [key for number, key in enumerate(keys) if number not in common]
+
+
+def _resolved(engine: Engine, subjects: Sequence[Subject], surveyed: Surveyed, rules: list[Rule]) -> list[Subject]:
+    """Those that have the attributes in these rules, with the other names as fields, if they are any."""
+
+    def keys_in(subject: Subject) -> set[str]:
+        declared = (f"{name}__{key}" for name, own in subject.sets.items() for key in own.names)
+        return {*declared, *(key for name in subject.all_sets for key in surveyed[name])}
+
+    held = {sets: keys_in(subject) for sets, subject in {tuple(one.all_sets): one for one in subjects}.items()}
+    keys, uses = set[str]().union(*held.values()), [rule.uses for rule in rules]
+    names = {name: "__".join(name) for use in uses for name in use.names}
+    known = [shown(key) for key in keys]
+    needs_text = ("text",) in names or any(re.search(r"\bfraction\s*\(", rule.text) for rule in rules)
+    if needs_text and any(subject.alone for subject in subjects):
+        raise RecipeError("`text` and fraction() need the documents; give those, or the run's output")
+    for name in (name for use in uses for name in use.span_lists if names[name] not in keys):
+        raise unknown("attribute", ".".join(name), known)
+    fields = [name for name, key in names.items() if key not in keys and key not in ("id", "text", "source")]
+    _check_fields(engine, subjects, fields, known)
+    needed, labelled = keys & set(names.values()), {}
+    for tagger in {tagger for use in uses for tagger in use.label_sets}:
+        if not (own := sorted(key for key in keys if key.startswith(f"{tagger}__"))):
+            raise unknown("tagger", tagger, {key.partition("__")[0] for key in keys})
+        labelled[tagger] = AttributeSet("", tuple(key.removeprefix(f"{tagger}__") for key in own))
+        needed.add(own[0])
+    having = [
+        replace(one, fields=one.fields | frozenset(fields), sets=one.sets if one.judged else labelled)
+        for one in subjects
+        if needed <= held[tuple(one.all_sets)] and (not one.judged or labelled.keys() <= one.sets.keys())
+    ]
+    if not having:
+        raise RecipeError(f"no source has all of {', '.join(map(shown, sorted(needed)))}")
+    return having
+
+
+def _check_fields(engine: Engine, subjects: Sequence[Subject], fields: list[Name], known: list[str]) -> None:
+    for whole in (False, True):
+        firsts = {_origin(subject): subject for subject in reversed(subjects)}.values()
+        tasks = [
+            Task(probe_shard, (replace(subject, given=()), fields, whole), name=f"probe/{whole}/{number}")
+            for number, subject in enumerate(subjects if whole else firsts)
+        ]
+        results = engine.run("check names", tasks if fields else [], quiet=True)
+        known = [*known, *{name for result in results for name in result["others"]}]
+        seen = {number for result in results for number in result["fields"]}
+        fields = [name for number, name in enumerate(fields) if number not in seen]
+    for name in fields:
+        raise unknown("attribute or field", ".".join(name), set(known))
+
+
+def _summary(parts: Sequence[Any]) -> dict[str, Any]:
+    sketch = Sketch()
+    for dumped, _ in parts:
+        sketch.merge(dumped)
+    values, weights = sketch.points()
+    values, weights = values[weights > 0], weights[weights > 0]
+    summary = {"count": round(weights.sum()), "missing": round(sketch.missing)}
+    if not len(values):
+        return summary
+    edges = _edges(values, weights)
+    counts = np.histogram(values, edges, weights=weights)[0]
+    return summary | {
+        "mean": sum(total for _, total in parts) / summary["count"],
+        "min": float(values[0]),
+        "max": float(values[-1]),
+        "quantiles": dict(zip(map(str, _SHARES), quantiles(values, weights, _SHARES).tolist(), strict=True)),
+        "histogram": {"edges": edges.tolist(), "counts": counts.round().astype(int).tolist()},
+    }
+
+
+def _edges(values: Array, weights: Array) -> Array:
+    """Round numbers, which grow by a factor if the values have a long tail."""
+    low, high, whole = values[0], values[-1], (values == np.floor(values)).all()
+    if whole and high - low < _BINS and abs(low) < 1e15:
+        return np.arange(low, high + 2)
+    positive = values > 0
+    if low >= 0 and high > 0 and high > 20 * quantiles(values[positive], weights[positive], [0.5])[0]:
+        inner = np.geomspace(quantiles(values[positive], weights[positive], [0.01])[0], high, _BINS)[:-1]
+        inner = np.array([float(f"{edge:.2g}") for edge in inner])
+    else:
+        least = (high - low or 1) / (_BINS - 1)
+        step = next(step for step in np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(least)) if step >= least)
+        inner = np.array([float(f"{(np.floor(low / step) + n) * step:.12g}") for n in range(_BINS)])
+    inner = np.unique(np.ceil(inner) if whole else inner)
+    return np.array([low, *inner[(inner > low) & (inner < high)], max(high, np.nextafter(low, np.inf))])

@@ -1,0 +1,94 @@
+"""What `stat` is asked about: a run's output, documents with the attributes beside them, or attributes alone."""
+
+import json
+import posixpath
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from dolmakit.data import storage
+from dolmakit.data.layout import Fields, Shard, find_shards
+from dolmakit.data.lines import open_lines
+from dolmakit.errors import DolmakitError, RecipeError, unknown
+from dolmakit.recipe import manifest
+from dolmakit.recipe.plan import DECONTAMINATE
+from dolmakit.report.record import read_record
+from dolmakit.rules.rule import Name
+from dolmakit.stages.sources import View
+
+
+@dataclass(frozen=True)
+class Subject(View):
+    """A view that reads every set, whether or not a rule needs it."""
+
+    alone: bool = False  # the shard is an attribute file, and its ids stand in for the texts
+    judged: bool = False  # by a run
+    stages: tuple[str, ...] = ()  # the run's sets that mark duplicates and test items
+
+    def attribute_path(self, set_name: str) -> str:
+        return self.shard.path if self.alone else super().attribute_path(set_name)
+
+    def wanted_keys(self, names: Iterable[Name]) -> dict[str, list[str]]:
+        return {name: [] for name in self.all_sets} | super().wanted_keys(names)
+
+    def set_of(self, name: Name) -> str | None:
+        return super().set_of(name) if self.judged else None
+
+    @property
+    def all_sets(self) -> list[str]:
+        """Outside a run, `sets` only lists the labels for top()."""
+        return [*self.given, *(self.sets if self.judged else ())]
+
+
+def subjects(location: str, folder: str, sets: Sequence[str], fields: Fields, *, skip_bad_lines: bool) -> list[Subject]:
+    """`sets` narrows those beside documents."""
+    if storage.stamp(f"{location}/{manifest.FILE}") and storage.store(location).is_folder(f"{location}/.dolmakit"):
+        if sets:
+            raise RecipeError("a run's output comes with all of its attributes; leave out --attributes")
+        return _of_run(location)
+    shards = find_shards([location], folder)
+    if _holds_attributes(shards[0].path):
+        root, _, within = location.rpartition("/attributes/")
+        name, _, rest = within.partition("/")
+        location = f"{root}/documents/{rest}".rstrip("/")
+        if not (root and (storage.stamp(location) or storage.store(location).is_folder(location))):
+            alone = Fields(text="id", id="no id")
+            return [Subject(replace(one, fields=alone), None, given=("attributes",), alone=True) for one in shards]
+        shards, sets = find_shards([location], folder), [name]
+    given = _sets_beside(shards, sets)
+    return [Subject(replace(one, fields=fields, skip_bad_lines=skip_bad_lines), None, given=given) for one in shards]
+
+
+def _of_run(output: str) -> list[Subject]:
+    manifest.read_manifest(output)
+    record, found = read_record(output), []
+    for name, source in record.sources.items():
+        views = record.views(output, name)
+        for file in source.shards.keys() - views.keys():
+            raise DolmakitError(f"{name}/{file} has changed or moved since the run; run the recipe again")
+        found += [
+            Subject(**vars(view), judged=True, stages=(*record.methods, DECONTAMINATE)) for view in views.values()
+        ]
+    return found
+
+
+def _holds_attributes(path: str) -> bool:
+    with open_lines(path) as lines:
+        try:
+            first = [json.loads(bytes(view), parse_int=float) for view in lines.take(1).records.views()]
+        except (ValueError, RecursionError):
+            return False  # the reader will say what is wrong
+    return any(
+        isinstance(row, dict) and {"attributes"} <= row.keys() <= {"id", "source", "attributes"} for row in first
+    )
+
+
+def _sets_beside(shards: Sequence[Shard], wanted: Sequence[str]) -> tuple[str, ...]:
+    """Those that have a file for every shard."""
+    names: set[str] = set()
+    if all(shard.documents_folder for shard in shards):
+        folder = posixpath.join(posixpath.dirname(str(shards[0].documents_folder)), "attributes")
+        names = {path.partition("/")[0] for path, _ in storage.store(folder).walk(folder, lambda path: path[0] != ".")}
+    for name in (name for name in wanted if name not in names):
+        raise unknown("attribute set", name, names)
+    whole = [name for name in sorted(names) if all(storage.stamps(str(s.attributes_beside(name)) for s in shards))]
+    return tuple(dict.fromkeys(wanted or whole))

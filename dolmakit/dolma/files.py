@@ -88,6 +88,8 @@ def engines_for(
             for root in outputs
         ]
         for engine, paths in zip(engines, outputs.values(), strict=True):
+            if not beside:  # or a command that clears its output's leftovers would take these files for some
+                engine.dedicate(f"dolmakit dolma {type(work).__name__.lower()}")
             engine.receipts.claim(paths, vouched=overwrite)
             engines[0].receipts.claim(paths, vouched=True)
         yield engines

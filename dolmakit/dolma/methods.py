@@ -36,6 +36,9 @@ class DolmaMethod(Method):
     def attribute_key(self) -> str:
         return self.key
 
+    def key_settings(self) -> dict[str, Any]:
+        return {"partition": f"{self.given.partition_index} of {self.given.num_partitions}"}
+
     def _compared(self, items: Strings) -> Array:
         """Which items are long enough, and fall in this partition."""
         given, wanted = self.given, np.ones(items.size, np.bool_)
@@ -58,7 +61,7 @@ class Documents(DolmaMethod):
     selector: JsonPath
 
     def key_settings(self) -> dict[str, Any]:
-        return {"mode": "documents"}
+        return {"mode": "documents", "key": self.selector.text} | super().key_settings()
 
     def sign(self, judged: Judged) -> Signed:
         values = self._values(judged)
@@ -100,7 +103,8 @@ class Paragraphs(DolmaMethod):
     false_positive_rate: float
 
     def key_settings(self) -> dict[str, Any]:
-        return {"mode": "paragraphs", "ngram_length": self.given.paragraphs.by_ngram.ngram_length}
+        length = self.given.paragraphs.by_ngram.ngram_length
+        return {"mode": "paragraphs", "ngram_length": length} | super().key_settings()
 
     def sign(self, judged: Judged) -> Signed:
         text, separator = judged.batch.text, self.given.paragraphs.paragraph_separator.encode()

@@ -64,7 +64,6 @@ def run(given: settings.Tokens) -> None:
         return
     source = files.source_of(shards, View(shards[0], None, drops={"blank": _IsBlank("false")}, edits=(_Trim("ends"),)))
     with files.engines_for({given.destination: []}, given) as (engine,):
-        engine.dedicate("dolmakit dolma tokens")
         files.check_outputs([shard.path for shard in shards if engine.receipts.owns(shard.path)], shards)
         summary, counts = build_mix(engine, [source], mix)
         files.set_bad_lines_aside(engine, shards)

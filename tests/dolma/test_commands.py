@@ -20,6 +20,19 @@ class Year(BaseTaggerWithMetadata):
     def predict(self, doc):
         return DocResult(doc=doc, spans=[Span(start=0, end=len(doc.text), type="is", score=doc.metadata["year"] + 0)])
 """
+FASTTEXT = """
+from dolma.core.ft_tagger import BaseFastTextTagger, Prediction
+from dolma.core.registry import TaggerRegistry
+
+@TaggerRegistry.add("best")
+class Best(BaseFastTextTagger):
+    def __init__(self):
+        super().__init__(model_path="MODEL", model_mode=self.SENTENCE_LEVEL_TAGGER)
+
+    def predict_slice(self, text_slice):
+        labels, scores = self.classifier.predict(text_slice.text.strip())
+        return [Prediction(label=labels[0], score=scores[0])]
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -101,6 +114,14 @@ def test_a_tagger_written_for_dolma(tmp_path, monkeypatch):
     assert "document 'a'" in cli(*arguments, "mine.py", cwd=tmp_path, status=1).stderr
 
 
+def test_a_fasttext_tagger_written_for_dolma(tmp_path):
+    (tmp_path / "mine.py").write_text(FASTTEXT.replace("MODEL", str(optional("DOLMAKIT_MODELS", "lid.176.ftz"))))
+    write_jsonl(tmp_path / "documents/y.jsonl", ["The weather is fine today. Das Wetter ist heute schön."])
+    cli("dolma", *TAG.split(), "best", "--tagger_modules", "mine.py", cwd=tmp_path)
+    found = read_jsonl(tmp_path / "attributes/best/y.jsonl")[0]["attributes"]
+    assert list(found) == ["best__best____label__en", "best__best____label__de"]
+
+
 def test_bad_lines_stop_the_run_or_are_set_aside(dolma):
     Path("documents/bad.jsonl").write_text('{"text": "a"}\n{"text": null}\n')
     with pytest.raises(DolmakitError, match=r"bad.jsonl, line 2"):
@@ -121,6 +142,14 @@ def test_tokens(dolma):
     for flags, message in {"--dtype uint8": "cannot hold", "--tokenizer.eos_token_id 100257": "outside"}.items():
         with pytest.raises(RecipeError, match=message):
             dolma(f"{line} {flags}")
+
+
+def test_tokens_never_clear_away_a_mix(dolma):
+    dolma("mix", {"streams": [{"name": "s", "documents": ["documents"], "output": {"path": "out"}}]})
+    tokenizer = optional("DOLMAKIT_MODELS", "gpt2/tokenizer.json")
+    with pytest.raises(DolmakitError, match="holds the output of `dolmakit dolma mix`"):
+        dolma(f"tokens --documents documents --destination out --tokenizer_name_or_path {tokenizer}")
+    assert len(read_jsonl("out/s-0000.json.gz")) == 2
 
 
 def test_stat(dolma):

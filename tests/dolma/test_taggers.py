@@ -1,6 +1,7 @@
 """The kernels against the patterns that they stand for, and the taggers that a plain Dolma cannot run."""
 
 import json
+import math
 import re
 
 import pytest
@@ -8,9 +9,11 @@ import regex
 from hypothesis import given
 from hypothesis import strategies as st
 
+import support
 from dolmakit import Batch
 from dolmakit.dolma.segments import count_runs, word_segments
 from dolmakit.dolma.taggers.catalog import find_members
+from dolmakit.dolma.taggers.classifiers import CodeComposition
 from dolmakit.dolma.taggers.domains import LISTS
 from dolmakit.kernels.strings import Strings
 from support import batches_of_texts
@@ -88,6 +91,21 @@ def test_code():
     page = {"text": f"<p>{'a' * 150}</p><script>{'b' * 126}</script>", "metadata": {"ext": "html"}}
     assert scores("code_starcoder_taggers_v2", page)["code_to_text_ratio_html_doc"] == 0.5
     assert scores("code_starcoder_taggers_v1", "no extension")["nl_ratio_doc"] == -1
+
+
+def test_code_composition(tmp_path):
+    import fasttext
+
+    (tmp_path / "lines").write_text("__label__code x = f ( y ) ;\n__label__prose it was a dark night\n" * 500)
+    model = fasttext.train_supervised(str(tmp_path / "lines"), dim=8, lr=1, thread=12, verbose=0)
+    model.save_model(file := str(tmp_path / "model.bin"))
+    text = "x = y ;\n\na dark night\n}\nf ( x ) ;\n"
+    (found,) = support.tag(CodeComposition, [text], model=file)
+    found = {name: spans[0].score for name, spans in found.items()}
+    chances = model.predict(["a dark night"], k=-1)[1][0]
+    assert found["prose_entropy"] == pytest.approx(-sum(p * math.log2(p) for p in chances), abs=1e-3)
+    counts = {"boundaries": 1, "code": 2, "code_pct": 0.5, "prose": 1, "other_pct": 0.25, "other_entropy": 0}
+    assert counts.items() <= found.items()
 
 
 def test_the_wikidata_allowlist(tmp_path, monkeypatch):

@@ -78,6 +78,8 @@ def test_same_keys_and_numbers(tools, root, name):
             continue
         for key in ours.keys() | theirs.keys():
             mine, other = ours.get(key), theirs.get(key)
+            if other and name.startswith("ft_lang"):  # fastText's smoothing can take a probability past 1
+                other = [(start, end, min(max(score, 0), 1)) for start, end, score in other]
             if mine is None or other is None or len(mine) != len(other) or not np.allclose(mine, other, 0, 2e-5):
                 differing.append((document["id"], key, mine, other))
             spans += len(other or ())

@@ -2,13 +2,14 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import ModuleType
 from typing import Any
 
-from dolmakit.data.batch import Document
+from dolmakit.data.batch import Batch, Document
 from dolmakit.data.spans import Span
 from dolmakit.dolma.taggers import api
+from dolmakit.errors import DolmakitError
 from dolmakit.plugins.registry import Plugin, find
 from dolmakit.plugins.tagger import Tagger
 
@@ -48,9 +49,16 @@ class Custom(Tagger):
 
     def setup(self) -> None:
         self._tagger = load(find_modules(self.modules))[self.registered]()
+        for name in ("tag", "group_output"):
+            if callable(getattr(self._tagger, name, None)):
+                raise DolmakitError(f"the tagger '{self.registered}' defines {name}(), but only predict() is called")
+
+    def tag_batch(self, batch: Batch) -> Mapping[str, Any]:
+        self._versions = iter(batch.values("version"))  # far quicker than parsing each record for it
+        return super().tag_batch(batch)
 
     def tag(self, doc: Document) -> dict[str, Any]:
-        given = doc.source, doc.id, doc.text, doc.fields.get("version")
+        given = doc.source, doc.id, doc.text, next(self._versions)
         wants_metadata = isinstance(self._tagger, api.BaseTaggerWithMetadata)
         theirs = api.DocumentWithMetadata(*given, doc.metadata) if wants_metadata else api.Document(*given)
         found: dict[str, list[Span]] = {kind: [] for kind in self._tagger.defaults}

@@ -82,7 +82,7 @@ class HubStore(WebStore):
 
     def stat(self, url: str) -> Stamp | None:
         try:
-            return _hub_stamp(self._files.info(url, refresh=True, expand_info=False))
+            return _hub_stamp(self._files.info(url, refresh=True, expand_info=True))
         except FileNotFoundError:
             return None
 

@@ -52,6 +52,10 @@ class RemoteStore:
         """A seekable stream of this version of the file, which asks for `window` bytes at a time."""
         raise NotImplementedError
 
+    def peek(self, url: str) -> tuple[Stamp | None, bytes]:
+        """A file's stamp, and as much of its start as comes with that for free."""
+        return self.stat(url), b""
+
     def explain(self, error: Exception) -> str:
         return str(error).strip().partition("\n")[0][:300] or type(error).__name__
 
@@ -65,9 +69,11 @@ class RemoteStore:
             raise StoreError(errno.EIO, self.explain(error), url) from None
 
     def open(self, path: str) -> IO[bytes]:
-        if not (stamp := self.stamps([path])[0]):
+        with self.errors(path):
+            stamp, head = self.peek(path)
+        if not stamp:
             raise FileNotFoundError(errno.ENOENT, "No such file", path)
-        return io.BufferedReader(_Ranges(self, path, stamp))
+        return io.BufferedReader(_Ranges(self, path, stamp, head))
 
     def stamps(self, paths: Iterable[str]) -> list[Stamp | None]:
         paths = list(paths)
@@ -124,10 +130,10 @@ def _read_only(url: str) -> NoReturn:
 class _Ranges(io.RawIOBase):
     """Asks for little after a seek, and for more and more while the reading goes straight on."""
 
-    def __init__(self, store: RemoteStore, url: str, stamp: Stamp) -> None:
+    def __init__(self, store: RemoteStore, url: str, stamp: Stamp, head: bytes) -> None:
         self._store, self._url, self.stamp = store, url, stamp
         self._position = self._start = 0
-        self._held = memoryview(b"")  # the bytes from `_start` on
+        self._held = memoryview(head)  # the bytes from `_start` on
         self._stream: Any = None
 
     def readable(self) -> bool:

@@ -10,10 +10,10 @@ from typing import IO, Any
 import boto3
 import smart_open.s3
 from botocore.config import Config
-from botocore.exceptions import ClientError, NoCredentialsError
+from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
 
 from dolmakit.data.lease import Lease
-from dolmakit.data.remote import Entry, RemoteStore, StoreError, bucket_and_key
+from dolmakit.data.remote import SMALLEST_READ, Entry, RemoteStore, StoreError, bucket_and_key
 from dolmakit.data.storage import Stamp
 
 PART_SIZE = 32 << 20
@@ -41,6 +41,14 @@ class S3Store(RemoteStore):
                 about = self.client.head_object(**_address(url))
                 return Stamp(about["ContentLength"], about["ETag"])
         return None
+
+    def peek(self, url: str) -> tuple[Stamp | None, bytes]:
+        with _unless("NoSuchKey", "InvalidRange"):  # the second is what an empty object gives
+            answer = self.client.get_object(**_address(url), Range=f"bytes=0-{SMALLEST_READ - 1}")
+            size = int(answer.get("ContentRange", "").rpartition("/")[2] or answer["ContentLength"])
+            with suppress(BotoCoreError), answer["Body"]:
+                return Stamp(size, answer["ETag"]), answer["Body"].read(SMALLEST_READ)
+        return super().peek(url)
 
     def entries(self, folder: str, *, deep: bool) -> Iterator[Entry]:
         bucket, prefix = bucket_and_key(folder + "/")

@@ -49,7 +49,7 @@ def test_s3_to_s3_under_503s_equals_a_local_run(s3, tmp_path):
 def test_a_large_file_survives_dropped_connections(s3, monkeypatch):
     monkeypatch.setattr(s3_store, "PART_SIZE", 5 << 20)
     storage.write_bytes(f"{s3.url}/large", BYTES)
-    s3.drops = 1
+    s3.drops = 2
     assert storage.read_bytes(f"{s3.url}/large") == BYTES
     assert not s3.drops
 
@@ -70,7 +70,7 @@ def test_seeks_fetch_little_and_a_straight_read_takes_few_requests(s3):
         for at in (len(BYTES) - 24, len(BYTES) - 9000, 5 << 20, 77, 9 << 20):
             stream.seek(at)
             assert stream.read(24) == BYTES[at : at + 24]
-        assert len(s3.requests) == 5 and sum(size for *_, size in s3.requests) <= 1 << 19
+        assert len(s3.requests) == 5 and sum(size for *_, size in s3.requests) <= 5 << 17
         stream.seek(0)
         assert stream.read() == BYTES
     assert len(s3.requests) <= 10
@@ -139,6 +139,7 @@ def test_errors_name_the_place_and_the_cause(s3, monkeypatch):
 
 
 def test_stage_commands_put_attributes_beside_documents(s3, tmp_path):
+    s3.put("set/documents/empty.jsonl", b"")
     s3.put("set/documents/a.jsonl", b'{"text": "one two"}\n{"text": "one"}')
     cli("tag", f"{s3.url}/set/documents/", "-t", "gopher", cwd=tmp_path)
     source = {"documents": f"{s3.url}/set/documents", "attributes": ["gopher"]}

@@ -45,7 +45,12 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("dolmakit dolma", description="Dolma's commands, run by dolmakit.")
+    parser = argparse.ArgumentParser(
+        "dolmakit dolma",
+        description="Dolma's commands, run by dolmakit.",
+        epilog="Example:\n  dolmakit dolma tag --documents 'data/documents/*' --taggers gopher_v2",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
     parser.add_argument("-c", "--config", metavar="FILE", help="YAML or JSON with the command's keys; flags win")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, kind in COMMANDS.items():

@@ -125,6 +125,8 @@ class Paragraphs(DolmaMethod):
             return np.ones(paragraphs.size, np.int64), hash_strings(paragraphs)
         offsets, keys = terms.ngram_hashes(word_segments(paragraphs), by.ngram_length)
         sizes = np.diff(offsets)
+        if by.skip_short_paragraphs and by.stride <= 1:
+            return sizes, keys
         short = (sizes < 2) & (not by.skip_short_paragraphs)  # compared as a whole
         used = np.repeat(~short, sizes)
         if by.stride > 1:
@@ -137,7 +139,7 @@ class Paragraphs(DolmaMethod):
     def spans(self, documents: Records, hits: Array) -> Spans:
         notes, by = documents["notes"], self.given.paragraphs.by_ngram
         starts, ends, counts = notes.joined().reshape(-1, 3).T
-        scores = np.diff(offsets_of(hits)[offsets_of(counts)]) / counts
+        scores = np.add.reduceat(hits, offsets_of(counts)[:-1]) / counts
         repeated = scores >= (by.overlap_threshold if by.ngram_length else 1)
         return Spans(offsets_of(notes.lengths // 3), starts, ends, scores).where(repeated)
 

@@ -21,8 +21,10 @@ from dolmakit.kernels.strings import Strings, buffer, offsets_of, place
 
 VERSION = 1
 LOWEST, HIGHEST = -(1 << 63), (1 << 63) - 1
+RUN_BYTES = 16 << 20
 _TRAILER = struct.Struct("<qq8s")  # the footer's size, the version, the mark
 _MARK = b"DOLMARUN"
+_MOST_PIECES = 1 << 14  # of a run: a tiny piece takes far more memory than its bytes
 _GAP = 32  # rows that are cheaper to read than to seek past
 
 Records = dict[str, Any]  # columns of equal length: arrays of one or two dimensions, or `Strings`
@@ -90,7 +92,7 @@ class RunWriter:
             own = compact(records)
             self._pieces.append(own)
             self._held += sum(c.data.nbytes + 16 * c.size if isinstance(c, Strings) else c.nbytes for c in own.values())
-            if self._held >= self._run_bytes:
+            if self._held >= self._run_bytes or len(self._pieces) == _MOST_PIECES:
                 self.flush()
 
     def flush(self) -> None:
@@ -142,7 +144,7 @@ def _arranged(columns: list[Array], places: list[Array]) -> Array:
 
 
 @contextmanager
-def write_runs(path: str, *, run_bytes: int = 16 << 20, durable: bool = False) -> Iterator[RunWriter]:
+def write_runs(path: str, *, run_bytes: int = RUN_BYTES, durable: bool = False) -> Iterator[RunWriter]:
     with storage.create(path, durable=durable) as stream:
         writer = RunWriter(stream, run_bytes)
         yield writer

@@ -1,7 +1,6 @@
 """Skipping, retries and progress, for every stage and every backend."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -11,15 +10,12 @@ from dolmakit.data import storage
 from dolmakit.engine.display import Bar, Timing, announce
 from dolmakit.engine.pool import Backend
 from dolmakit.engine.receipts import Receipt, Receipts
+from dolmakit.engine.schedule import ATTEMPTS, Bundle, Call, Schedule
 from dolmakit.engine.tasks import Outcome, Task, key_of
 from dolmakit.errors import DolmakitError
 
 HIDDEN = ".dolmakit"
-_ATTEMPTS = 3
 _LISTED_ERRORS = 10
-_BUNDLE_BYTES, _BUNDLE_CALLS = 1 << 20, 64
-
-Call = list[int]  # the tasks, by number, that run as one
 
 
 class Engine:
@@ -111,36 +107,25 @@ class Engine:
         return [receipt for receipt in receipts if receipt]
 
     def _dispatch(self, title: str, tasks: Sequence[Task], calls: list[Call]) -> Iterator[tuple[Call, Outcome]]:
-        sizes = {call[0]: tasks[call[0]].size for call in calls}
-        queue = deque((bundle, 1) for bundle in _bundles(calls, sizes, self.backend.workers))
-        running: dict[Future[list[Outcome]], tuple[list[Call], int]] = {}
-        total, before, finished, content = sum(sizes.values()), self.backend.bytes_read(), 0, 0
+        backend, schedule = self.backend, Schedule(tasks, calls, self.backend)
+        running: dict[Future[list[Outcome]], Bundle] = {}
+        total, before, finished, content = sum(tasks[call[0]].size for call in calls), backend.bytes_read(), 0, 0
         flushed = time.monotonic()
         with closing(Bar(title, visible=self._progress)) as bar:
-            while queue or running:
-                # A last attempt runs alone, so that the task that kills its worker takes no other with it.
-                while queue and len(running) < 2 * self.backend.workers:
-                    if running and _ATTEMPTS in (queue[0][1], *(attempt for _, attempt in running.values())):
-                        break
-                    bundle = queue[0][0]
-                    running[self.backend.submit([[tasks[n] for n in call] for call in bundle])] = queue.popleft()
-                done = wait(running, 0.1, FIRST_COMPLETED).done
-                if any(isinstance(future.exception(), BrokenExecutor) for future in done):
-                    done = wait(running).done
-                    self.backend.stop()
-                for future in done:
-                    bundle, attempt = running.pop(future)
+            while finished < len(calls):
+                for bundle in schedule.startable():
+                    running[backend.submit([[tasks[n] for n in call] for call in bundle.calls], bundle.cpus)] = bundle
+                for future in wait(running, 0.1, FIRST_COMPLETED).done:
+                    schedule.ended(bundle := running.pop(future))
                     if not isinstance(future.exception(), BrokenExecutor):
-                        outcomes = future.result()
-                    elif attempt < _ATTEMPTS:
-                        queue.extendleft(([call], attempt + 1) for call in bundle)
-                        continue
+                        finished += len(outcomes := future.result())
+                        content += sum(outcome.content_bytes for outcome in outcomes)
+                        yield from zip(bundle.calls, outcomes, strict=True)
+                    elif bundle.attempt < ATTEMPTS:
+                        schedule.retry(bundle)
                     else:
-                        raise _lost(title, tasks[bundle[0][0]])
-                    finished += len(bundle)
-                    content += sum(outcome.content_bytes for outcome in outcomes)
-                    yield from zip(bundle, outcomes, strict=True)
-                now = self.backend.bytes_read()
+                        raise _lost(title, tasks[bundle.calls[0][0]])
+                now = backend.bytes_read()
                 bar.update(min((now[0] - before[0]) / total, 1) if total else finished / len(calls), now[1] - before[1])
                 if time.monotonic() - flushed > max(0.2, bar.seconds / 100):
                     self.receipts.flush()
@@ -212,24 +197,9 @@ def open_engine(
         engine.receipts.compact()
 
 
-def _bundles(calls: list[Call], sizes: dict[int, int], workers: int) -> Iterator[list[Call]]:
-    """Largest first, so that none is left to run alone at the end; tiny ones together, to save round trips."""
-    most = min(_BUNDLE_CALLS, len(calls) // (8 * workers) + 1)
-    bundle: list[Call] = []
-    size = 0
-    for call in sorted(calls, key=lambda call: -sizes[call[0]]):
-        bundle.append(call)
-        size += sizes[call[0]] or _BUNDLE_BYTES // 4
-        if len(bundle) == most or size >= _BUNDLE_BYTES:
-            yield bundle
-            bundle, size = [], 0
-    if bundle:
-        yield bundle
-
-
 def _lost(title: str, task: Task) -> DolmakitError:
     return DolmakitError(
-        f"{title}: a worker died {_ATTEMPTS} times on {task.name}. It was killed, crashed, or ran out of memory "
+        f"{title}: a worker died {ATTEMPTS} times on {task.name}. It was killed, crashed, or ran out of memory "
         "(then lower --processes or --memory). Finished work is kept for the next run"
     )
 

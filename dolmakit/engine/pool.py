@@ -24,8 +24,10 @@ class Backend(Protocol):
     """Where tasks run. It only submits and collects; a lost worker makes its future raise `BrokenExecutor`."""
 
     workers: int
+    width: int  # the most of them that one task can have, being on one machine
+    capacity: int  # how many submissions to keep open, so that no worker waits for the driver
 
-    def submit(self, calls: Sequence[Sequence[Task]]) -> Future[list[Outcome]]: ...
+    def submit(self, calls: Sequence[Sequence[Task]], cpus: int) -> Future[list[Outcome]]: ...
 
     def bytes_read(self) -> tuple[int, int]:
         """Stored and decompressed, by all tasks so far."""
@@ -37,11 +39,12 @@ class Backend(Protocol):
 class ProcessPool:
     def __init__(self, workers: int, warm_up: Callable[[], object] = lambda: None) -> None:
         """`warm_up` loads what all workers need, once, before they are forked."""
-        self.workers, self._warm_up = workers, warm_up
+        self.workers, self.width, self.capacity = workers, workers, 2 * workers
+        self._warm_up = warm_up
         self._executor: ProcessPoolExecutor | None = None
         self._counters: Any = None
 
-    def submit(self, calls: Sequence[Sequence[Task]]) -> Future[list[Outcome]]:
+    def submit(self, calls: Sequence[Sequence[Task]], cpus: int) -> Future[list[Outcome]]:
         if self._executor is None:
             self._warm_up()
             # Forking starts a worker in a millisecond, but only Linux makes it safe.
@@ -50,11 +53,10 @@ class ProcessPool:
             start = os.getpid(), self._counters, urls.secrets
             self._executor = ProcessPoolExecutor(self.workers, context, _start_worker, start)
         try:
-            return self._executor.submit(execute, calls, _count)
-        except BrokenExecutor as error:
-            failed = Future[list[Outcome]]()
-            failed.set_exception(error)
-            return failed
+            return self._executor.submit(execute, calls, cpus, _count)
+        except BrokenExecutor:
+            self.stop()
+            return self.submit(calls, cpus)
 
     def bytes_read(self) -> tuple[int, int]:
         stored, content = self._counters.get_obj() if self._counters else (0, 0)  # a dead worker may hold the lock
@@ -80,15 +82,19 @@ def _start_worker(parent: int, counters: Any, secrets: dict[str, str]) -> None:
     urls.secrets.update(secrets)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_follow, args=(parent,), daemon=True).start()
+    follow(parent)
     keep_freed_memory()
 
 
-def _follow(parent: int) -> None:
-    """Do not outlive a driver that was killed."""
-    while os.getppid() == parent:
-        time.sleep(0.05)
-    os._exit(1)
+def follow(parent: int) -> None:
+    """Do not outlive a parent that was killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.05)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def keep_freed_memory() -> None:

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import pickle
+import sys
 import traceback
 from collections.abc import Callable, Hashable, Sequence
 from importlib import import_module
@@ -14,6 +15,8 @@ import msgspec
 from dolmakit.data import progress, storage
 from dolmakit.data.storage import Stamp
 from dolmakit.errors import DolmakitError
+
+cpus = 1  # of the task that this process is running
 
 
 class Task(NamedTuple):
@@ -27,6 +30,7 @@ class Task(NamedTuple):
     key: str = ""
     # Stale tasks with the same `shared` run as one call, function(shared, [arguments, ...]), that gives their results.
     shared: Hashable | None = None
+    spreads: bool = False  # whether it can use several cores, through `spread`
 
 
 class Outcome(NamedTuple):
@@ -40,19 +44,21 @@ class Outcome(NamedTuple):
 def key_of(*parts: object) -> str:
     """A digest of dolmakit's own code and of settings: plain values, dataclasses, and objects with an `identity`."""
     encoded = msgspec.msgpack.encode(parts, enc_hook=lambda value: value.identity)
-    return hashlib.sha256(_code_digest() + encoded).hexdigest()[:32]
+    return hashlib.sha256(code_digest() + encoded).hexdigest()[:32]
 
 
 @functools.cache
-def _code_digest() -> bytes:
+def code_digest() -> bytes:
     packages = [import_module(name) for name in ("dolmakit", "dolmakit.taggers", "dolmakit.mixers")]
     files = {file for package in packages for file in Path(package.__path__[0]).rglob("*.py")}
     return hashlib.sha256(b"".join(sorted(file.read_bytes() for file in files))).digest()
 
 
-def execute(calls: Sequence[Sequence[Task]], report: Callable[[int, int], None] | None = None) -> list[Outcome]:
+def execute(calls: Sequence[Sequence[Task]], given_cpus: int, report: Callable[[int, int], None]) -> list[Outcome]:
     """Run calls in this process. `report` hears of the bytes read as they go."""
-    return [_execute(tasks, report or (lambda stored, content: None)) for tasks in calls]
+    global cpus
+    cpus = given_cpus if sys.platform == "linux" else 1  # only there is it safe to fork helpers
+    return [_execute(tasks, report) for tasks in calls]
 
 
 def _execute(tasks: Sequence[Task], report: Callable[[int, int], None]) -> Outcome:

@@ -1,15 +1,18 @@
 """The tag stage: one read of each shard serves all of its stale taggers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 from dolmakit.data import compression
 from dolmakit.data.attributes import encode_rows, row_heads
+from dolmakit.data.batch import Batch
 from dolmakit.data.layout import Shard
 from dolmakit.data.reader import Rejected, read_batches
 from dolmakit.engine.engine import Engine
+from dolmakit.engine.spread import spread
 from dolmakit.engine.tasks import Task, key_of
+from dolmakit.kernels.native import Array
 from dolmakit.plugins.configured import ConfiguredTagger
 from dolmakit.plugins.results import measure
 from dolmakit.stages.counts import Counts
@@ -27,7 +30,8 @@ def tag(
             for tagger in taggers[source.name]:
                 path = view.attribute_path(tagger.name)
                 name, key = engine.receipts.relative(path), f"{shard_key}-{tagger.identity[:32]}"
-                tasks.append(Task(tag_shard, (tagger, path), [path], view.shard.size, name, key, shared=view.shard))
+                size = view.shard.size
+                tasks.append(Task(tag_shard, (tagger, path), [path], size, name, key, shared=view.shard, spreads=True))
     results = iter(engine.run("tag", tasks))
     tagged, counts = [], {}
     for source in sources:
@@ -50,13 +54,22 @@ def tag_shard(shard: Shard, jobs: Sequence[tuple[ConfiguredTagger, str]]) -> lis
     def reject(line: Rejected) -> None:
         counts.rejected += 1
 
-    with ExitStack() as stack:
-        writers = [stack.enter_context(compression.writer(path)) for _, path in jobs]
+    def batches() -> Iterator[Batch]:
         for batch in read_batches(shard, reject=reject):
             counts.add_read(batch)
-            heads = row_heads(batch.id_json, batch.source_json)
-            for (tagger, _), write, seen in zip(jobs, writers, names, strict=True):
-                found = measure(tagger.ready(), tagger.name, batch)
+            yield batch
+
+    def rows_of(batch: Batch) -> list[tuple[list[str], Array]]:
+        heads, results = row_heads(batch.id_json, batch.source_json), []
+        for tagger, _ in jobs:
+            found = measure(tagger.ready(), tagger.name, batch)
+            results.append(([*found], encode_rows(heads, {tagger.key(name): value for name, value in found.items()})))
+        return results
+
+    with ExitStack() as stack:
+        writers = [stack.enter_context(compression.writer(path)) for _, path in jobs]
+        for results in spread(rows_of, batches()):
+            for (found, rows), write, seen in zip(results, writers, names, strict=True):
                 seen.update(found)
-                write(encode_rows(heads, {tagger.key(name): value for name, value in found.items()}))
+                write(rows)
     return [{"names": sorted(seen), "counts": counts} for seen in names]

@@ -12,12 +12,14 @@ from dolmakit.data import compression, storage
 from dolmakit.data.attributes import encode_rows, row_heads
 from dolmakit.data.spans import Attribute, Spans
 from dolmakit.engine.engine import Engine, Step
+from dolmakit.engine.spread import spread
 from dolmakit.engine.tasks import Task, key_of
 from dolmakit.errors import DolmakitError
+from dolmakit.kernels.native import Array
 from dolmakit.rules.rule import Rule
 from dolmakit.stages.decontaminate.matcher import Matcher
 from dolmakit.stages.decontaminate.test_sets import Item, TestSet, read_items
-from dolmakit.stages.sources import AttributeSet, Source, View, all_views
+from dolmakit.stages.sources import AttributeSet, Judged, Source, View, all_views
 
 NAME = "decontaminate"
 log = logging.getLogger("dolmakit")
@@ -33,7 +35,7 @@ def decontaminate(engine: Engine, sources: Sequence[Source], sets: Sequence[Test
         tasks = []
         for number, view in enumerate(all_views(sources)):
             paths = view.attribute_path(NAME), step.scratch(f"{number}.matches")
-            tasks.append(Task(_flag_shard, (view, sets_key, sets, paths), paths, view.shard.size))
+            tasks.append(Task(_flag_shard, (view, sets_key, sets, paths), paths, view.shard.size, spreads=True))
         matched = [task.outputs[1] for task, count in zip(tasks, step.run("match", tasks), strict=True) if count]
         reports = [report_file(engine.root, test_set.title) for test_set in sets]
         tasks = [
@@ -87,27 +89,28 @@ def _load(key: str, sets: Sequence[TestSet]) -> tuple[Matcher, list[tuple[str, I
 
 def _flag_shard(view: View, key: str, sets: Sequence[TestSet], paths: Sequence[str]) -> int:
     matcher, items = _load(key, sets)
+
+    def flag(judged: Judged) -> tuple[Array, list[bytes]]:
+        batch, lines = judged.batch, []
+        found = sorted(matcher.find(batch.text.blanked(~judged.alive)), key=lambda match: (match.row, match.start))
+        rows, _, starts, ends, scores = np.array(found).reshape(-1, 5).T
+        spans = Spans.from_rows(len(batch), rows.astype(np.int64), starts, ends, scores)
+        ids = batch.ids.decoded() if found else []
+        for match in found:
+            title, item = items[match.item]
+            row = {"test_set": title, "item_file": item.file, "item_line": item.line, "question": item.question}
+            row |= {"source": view.shard.source, "file": view.shard.name, "line": int(batch.line_numbers[match.row])}
+            row |= {"id": ids[match.row], "start": match.start, "end": match.end, "score": match.score}
+            lines.append(json.dumps(row, ensure_ascii=False).encode(errors="replace") + b"\n")
+        heads = row_heads(batch.id_json, batch.source_json)
+        return encode_rows(heads, {f"{NAME}__match": Attribute.of(spans, batch.lengths)}), lines
+
     count = 0
     with compression.writer(paths[0]) as write, storage.create(paths[1], durable=False) as matches:
-        for judged in view.read():
-            batch = judged.batch
-            found = sorted(matcher.find(batch.text.blanked(~judged.alive)), key=lambda match: (match.row, match.start))
-            rows, _, starts, ends, scores = np.array(found).reshape(-1, 5).T
-            spans = Spans.from_rows(len(batch), rows.astype(np.int64), starts, ends, scores)
-            heads = row_heads(batch.id_json, batch.source_json)
-            write(encode_rows(heads, {f"{NAME}__match": Attribute.of(spans, batch.lengths)}))
-            ids = batch.ids.decoded() if found else []
-            for match in found:
-                title, item = items[match.item]
-                row = {"test_set": title, "item_file": item.file, "item_line": item.line, "question": item.question}
-                row |= {
-                    "source": view.shard.source,
-                    "file": view.shard.name,
-                    "line": int(batch.line_numbers[match.row]),
-                }
-                row |= {"id": ids[match.row], "start": match.start, "end": match.end, "score": match.score}
-                matches.write(json.dumps(row, ensure_ascii=False).encode(errors="replace") + b"\n")
-            count += len(found)
+        for rows, lines in spread(flag, view.read()):
+            write(rows)
+            matches.write(b"".join(lines))
+            count += len(lines)
     return count
 
 

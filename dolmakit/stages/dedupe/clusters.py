@@ -8,11 +8,12 @@ from contextlib import contextmanager
 import numpy as np
 
 from dolmakit.data import storage
-from dolmakit.data.runs import HIGHEST, Records, read_between, read_runs, write_runs
+from dolmakit.data.runs import HIGHEST, Records, read_runs, write_runs
 from dolmakit.kernels import union_find
 from dolmakit.kernels.native import Array
 from dolmakit.stages.dedupe.methods import MinHash
 from dolmakit.stages.dedupe.parts import Part, Parts
+from dolmakit.stages.regroup import Pile
 
 _DOCUMENTS_AT_ONCE, _PAIRS_AT_ONCE = 1 << 16, 1 << 15
 
@@ -29,13 +30,13 @@ def similarities(parts: Parts, first: Array, second: Array) -> Array:
     return result
 
 
-def verify_pairs(method: MinHash, parts: Parts, part: Part, candidates: Sequence[str], path: str) -> int:
+def verify_pairs(method: MinHash, parts: Parts, part: Part, candidates: Pile, path: str) -> int:
     """Write the candidate pairs of one shard's documents that reach the threshold."""
     count = 0
     with write_runs(path) as edges:
         for low in range(part.base, part.base + part.units, _DOCUMENTS_AT_ONCE):
             high = min(low + _DOCUMENTS_AT_ONCE, part.base + part.units) - 1
-            packed = [(mail["key"] - low) << 46 | mail["other"] for mail in read_between(candidates, low, high)]
+            packed = [(mail["key"] - low) << 46 | mail["other"] for mail in candidates.between(low, high)]
             pairs = np.unique(np.concatenate([np.zeros(0, np.int64), *packed]))
             one, other = (pairs >> 46) + low, pairs & (1 << 46) - 1
             close = similarities(parts, one, other) >= method.threshold

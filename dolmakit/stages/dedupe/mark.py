@@ -7,7 +7,7 @@ import numpy as np
 
 from dolmakit.data import compression, storage
 from dolmakit.data.attributes import encode_rows, row_heads
-from dolmakit.data.runs import Records, read_between, read_runs, take, write_runs
+from dolmakit.data.runs import Records, read_runs, take, write_runs
 from dolmakit.data.spans import Attribute
 from dolmakit.kernels.json_read import unescaped
 from dolmakit.kernels.native import Array
@@ -15,11 +15,12 @@ from dolmakit.kernels.strings import Strings, offsets_of
 from dolmakit.stages.dedupe.clusters import similarities
 from dolmakit.stages.dedupe.methods import Method, MinHash
 from dolmakit.stages.dedupe.parts import Part, Parts
+from dolmakit.stages.regroup import Pile
 
 _ROW_GROUP = 1 << 17
 
 
-def mark_shard(method: Method, parts: Parts, part: Part, mail: Sequence[str], paths: Sequence[str]) -> dict[str, int]:
+def mark_shard(method: Method, parts: Parts, part: Part, mail: Pile, paths: Sequence[str]) -> dict[str, int]:
     """`paths` are the attribute file and a scratch file for the members of clusters."""
     counts, base = {"documents": 0, "marked": 0, "characters": 0}, part.base
     with (
@@ -30,7 +31,7 @@ def mark_shard(method: Method, parts: Parts, part: Part, mail: Sequence[str], pa
         for documents in reader.runs():
             size = int(documents["units"].sum())
             hits, kept = np.zeros(size, np.int32), np.zeros(size * method.WHOLE_DOCUMENTS, np.int64)
-            for found in read_between(mail, base, base + size - 1):
+            for found in mail.between(base, base + size - 1):
                 np.add.at(hits, found["key"] - base, np.int32(1))
                 if "other" in found:
                     kept[found["key"] - base] = found["other"]

@@ -14,25 +14,37 @@ from dolmakit.kernels.bloom import BloomPart
 from dolmakit.kernels.keytable import KEEP_BEST, KEEP_FIRST, LOOK, NOBODY, KeyTable
 from dolmakit.kernels.native import Array
 from dolmakit.stages.dedupe.methods import Method
-from dolmakit.stages.dedupe.parts import Part, Parts
+from dolmakit.stages.regroup import Pile
 
 _TABLE_BYTES_PER_KEY = 96  # at worst
 
 
 class Range(NamedTuple):
-    parts: Parts
+    indexed: Pile  # the keys of saved indexes, which lose nothing
+    new: Pile  # both are stamped by `with_base`
     low: int
     high: int
     ranges: int  # how many there are
     total_keys: int  # in all of them
     mail: str
 
+    def read(self) -> Iterator[tuple[bool, Records]]:
+        """Its keys in order, with whether they are from an index."""
+        for indexed, pile in ((True, self.indexed), (False, self.new)):
+            for records in pile.between(self.low, self.high):
+                yield indexed, records
+
 
 class Visit(NamedTuple):
-    part: Part
+    indexed: bool
     units: Array
     owners: Array  # the first unit with each one's key, or NOBODY
     previous: Array  # the last before it
+
+
+def with_base(records: Records, base: int) -> Records:
+    """A shard's keys with its units numbered through the corpus."""
+    return records | {"unit": records["unit"] + np.int64(base)}
 
 
 def range_count(keys: int, memory: int, bloom_bytes: int | None) -> int:
@@ -45,18 +57,18 @@ def match_in_bloom(job: Range, method: Method, blocks: int) -> float:
     """Mail a record for each key seen before. Gives the false-positive rate that the filter reached."""
     bloom = BloomPart(blocks, job.ranges)
     with write_runs(job.mail) as mail:
-        for part, records in job.parts.keys_between(job.low, job.high):
-            seen = bloom.seen(records["key"], records["unit"], insert=part.indexed or method.scope != "index")
-            if not part.indexed:
-                mail.add({"key": records["unit"][seen] + np.int64(part.base)})
+        for indexed, records in job.read():
+            seen = bloom.seen(records["key"], records["unit"], insert=indexed or method.scope != "index")
+            if not indexed:
+                mail.add({"key": records["unit"][seen]})
     return bloom.false_positive_rate()
 
 
 def match_exactly(job: Range, method: Method, apart: int = 1) -> None:
     """Mail the owner of each key to the other units that have it, if they lie at least `apart` from it."""
     with write_runs(job.mail) as mail:
-        for part, units, owners, _ in _visits(job, method, ranked=method.keep_rule is not None):
-            if not part.indexed:
+        for indexed, units, owners, _ in _visits(job, method, ranked=method.keep_rule is not None):
+            if not indexed:
                 lost = (owners != NOBODY) & (np.abs(units - owners) >= apart)
                 mail.add({"key": units[lost]} | ({"other": owners[lost]} if method.WHOLE_DOCUMENTS else {}))
 
@@ -67,8 +79,8 @@ def pair_up(job: Range, method: Method) -> None:
     Pairing all with all would be quadratic in the copies of a page. These two chain a cluster together all the same.
     """
     with write_runs(job.mail) as mail:
-        for part, units, owners, previous in _visits(job, method, ranked=False):
-            if not part.indexed:
+        for indexed, units, owners, previous in _visits(job, method, ranked=False):
+            if not indexed:
                 met = owners != NOBODY
                 mail.add({"key": units[met], "other": owners[met]})
                 mail.add({"key": units[met & (previous != owners)], "other": previous[met & (previous != owners)]})
@@ -87,17 +99,17 @@ def _visits(job: Range, method: Method, *, ranked: bool) -> Iterator[Visit]:
     mean = job.total_keys / job.ranges
     table = KeyTable(int(mean + 8 * math.sqrt(mean)) + 64)
 
-    def visit(part: Part, records: Records, mode: int) -> Visit:
-        units = records["unit"] + np.int64(part.base)
-        tags = units if not ranked else np.full(len(units), HIGHEST) if part.indexed else records["rank"]
-        mode = mode if part.indexed or method.scope != "index" else LOOK
+    def visit(indexed: bool, records: Records, mode: int) -> Visit:
+        units = records["unit"]
+        tags = units if not ranked else np.full(len(units), HIGHEST) if indexed else records["rank"]
+        mode = mode if indexed or method.scope != "index" else LOOK
         return Visit(
-            part,
+            indexed,
             units,
             *table.visit((records["key"], records["check" if "check" in records else "key"]), units, tags, mode),
         )
 
-    for part, records in job.parts.keys_between(job.low, job.high) if ranked else ():
-        visit(part, records, KEEP_BEST)
-    for part, records in job.parts.keys_between(job.low, job.high):
-        yield visit(part, records, LOOK if ranked else KEEP_FIRST)
+    for indexed, records in job.read() if ranked else ():
+        visit(indexed, records, KEEP_BEST)
+    for indexed, records in job.read():
+        yield visit(indexed, records, LOOK if ranked else KEEP_FIRST)

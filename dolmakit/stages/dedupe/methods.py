@@ -35,6 +35,7 @@ class Signed(NamedTuple):
 @dataclass(frozen=True)
 class Method:
     WHOLE_DOCUMENTS: ClassVar[bool] = False
+    SLOW_TO_SIGN: ClassVar[bool] = True  # slower than reading, so that a large shard gains from several cores
 
     name: SetName = ""  # of its attribute set, and the cause of its drops
     sources: tuple[str, ...] = ()
@@ -95,6 +96,7 @@ class Exact(Method):
     """Documents whose text, or another field, is the same."""
 
     WHOLE_DOCUMENTS = True
+    SLOW_TO_SIGN = False
 
     field: str = "text"
     normalize: bool = False

@@ -2,14 +2,14 @@
 
 import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from dolmakit.data import storage
-from dolmakit.data.runs import Records, concatenate, read_between, read_runs
+from dolmakit.data.runs import Records, concatenate, read_runs
 from dolmakit.errors import DolmakitError, RecipeError
 from dolmakit.kernels.native import Array
 from dolmakit.stages.dedupe.methods import Method
@@ -52,11 +52,6 @@ class Parts(NamedTuple):
 
     def load(self) -> list[Part]:
         return _load(self)[0]
-
-    def keys_between(self, low: int, high: int) -> Iterator[tuple[Part, Records]]:
-        for part in self.load():
-            for records in read_between([part.keys_file] if part.keys else [], low, high):
-                yield part, records
 
     def documents(self, numbers: Array, names: Sequence[str]) -> Records:
         """Some columns for these documents, whose numbers ascend, and each one's "part"."""

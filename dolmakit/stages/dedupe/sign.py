@@ -1,15 +1,15 @@
 """The phase that reads documents: it gives keys to those that are still in."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from dolmakit.data.runs import LOWEST, Records, RunWriter, read_between, read_runs, write_runs
+from dolmakit.data.runs import LOWEST, Records, RunWriter, compact, read_runs, write_runs
+from dolmakit.engine.spread import spread
 from dolmakit.kernels.hashing import hash_strings, hash_text, rehash
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings
 from dolmakit.stages.dedupe.methods import Method, Substrings
 from dolmakit.stages.dedupe.parts import Part
+from dolmakit.stages.regroup import Pile
 from dolmakit.stages.sources import Judged, View
 
 _DOCUMENTS_RUN = 4 << 20  # a run is marked at once
@@ -17,30 +17,32 @@ _WINDOWS_AT_ONCE = 1 << 19
 
 
 def sign_shard(view: View, method: Method, part: Part, durable: bool) -> dict[str, int]:
+    def sign(judged: Judged) -> tuple[Records, Records]:
+        batch, signed = judged.batch, method.sign(judged)
+        about = {"id": batch.id_json, "source": batch.source_json, "line": batch.line_numbers}
+        about |= {"length": batch.lengths, "units": signed.units, "notes": signed.notes}
+        return compact(about | _salts_and_ranks(method, judged)), signed.keys
+
     units = count = 0
     with (
         write_runs(part.documents_file, run_bytes=_DOCUMENTS_RUN, durable=durable) as documents,
         write_runs(part.keys_file, durable=durable) as keys,
     ):
-        for judged in view.read(method.rules.values()):
-            batch, signed = judged.batch, method.sign(judged)
-            about = {"id": batch.id_json, "source": batch.source_json, "line": batch.line_numbers}
-            about |= {"length": batch.lengths, "units": signed.units, "notes": signed.notes}
-            about |= _salts_and_ranks(method, judged)
+        for about, signed in spread(sign, view.read(method.rules.values())):
             documents.add(about)
-            _add_keys(keys, signed.keys, about, units)
-            units, count = units + int(signed.units.sum()), count + len(signed.keys["key"])
+            _add_keys(keys, signed, about, units)
+            units, count = units + int(about["units"].sum()), count + len(signed["key"])
     return {"units": units, "keys": count}
 
 
-def sign_windows(method: Substrings, part: Part, repeated_anchors: Sequence[str], path: str) -> int:
+def sign_windows(method: Substrings, part: Part, repeated_anchors: Pile, path: str) -> int:
     """Substrings' second round: a key for each window that holds an anchor found elsewhere too."""
     base = count = 0
     with read_runs(part.documents_file) as reader, write_runs(path) as keys:
         for documents in reader.runs():
             text, size = documents["notes"], int(documents["units"].sum())
             changes = np.zeros(size + 1, np.int32)
-            for found in read_between(repeated_anchors, part.base + base, part.base + base + size - 1):
+            for found in repeated_anchors.between(part.base + base, part.base + base + size - 1):
                 at = found["key"] - part.base - base
                 rows = np.searchsorted(text.ends, at, "right")
                 np.add.at(changes, np.maximum(at + method.anchor_size - method.length, text.starts[rows]), np.int32(1))

@@ -15,6 +15,7 @@ from dolmakit.rules.rule import Rule
 from dolmakit.stages.dedupe import clusters, mark, match, sign, summary
 from dolmakit.stages.dedupe.methods import Method, MinHash, Substrings
 from dolmakit.stages.dedupe.parts import INDEX_FILE, Part, Parts, describe_index, numbered, open_index
+from dolmakit.stages.regroup import Files, Pile, regroup
 from dolmakit.stages.sources import AttributeSet, Source, View, all_views
 
 
@@ -75,13 +76,13 @@ class _Job:
         if isinstance(method, MinHash):
             mail = self._cluster(method, listed, parts)
         elif isinstance(method, Substrings):
-            mail = self._match_windows(method, listed, parts)
+            mail = self._match_windows(method, parts)
         elif method.bloom_rate:
             blocks = bloom.blocks_for(sum(part.keys for part in parts), method.bloom_rate)
-            mail, rates = self._match("match", match.match_in_bloom, listed, parts, blocks)
+            mail, rates = self._match("match", match.match_in_bloom, parts, blocks)
             counts["false_positive_rate"] = float(f"{sum(rates) / len(rates):.2g}")
         else:
-            mail, _ = self._match("match", match.match_exactly, listed, parts)
+            mail, _ = self._match("match", match.match_exactly, parts)
 
         paths = [(view.attribute_path(method.name), step.scratch(f"{n}.members")) for n, view in enumerate(self.views)]
         tasks = [
@@ -115,6 +116,7 @@ class _Job:
                 (view, self.method, part, saving),
                 [part.documents_file, part.keys_file],
                 view.shard.size,
+                spreads=self.method.SLOW_TO_SIGN,
             )
             for view, part in zip(self.views, parts, strict=True)
         ]
@@ -122,20 +124,32 @@ class _Job:
         return [msgspec.structs.replace(part, **found) for part, found in zip(parts, counts, strict=True)]
 
     def _match(
-        self, title: str, function: Callable[..., Any], listed: Parts, parts: Sequence[Part], *extra: int
-    ) -> tuple[list[str], list[Any]]:
+        self, title: str, function: Callable[..., Any], parts: Sequence[Part], *extra: int
+    ) -> tuple[Pile, list[Any]]:
+        """The mail, and the result of each range."""
         keys = sum(part.keys for part in parts)
         bloom_bytes = 8 * bloom.WORDS * extra[0] if function is match.match_in_bloom else None
         count = match.range_count(keys, self.step.memory, bloom_bytes)
+
+        def pile(name: str, *, indexed: bool) -> Pile:
+            files = [(part.keys_file, part.base) for part in parts if part.keys and part.indexed == indexed]
+            return regroup(self.step, f"{name} to {title}", Files(files, match.with_base), count)
+
+        piles = pile("indexed keys", indexed=True), pile("keys", indexed=False)
         jobs = [
-            match.Range(listed, *key_range(n, count), count, keys, self.step.scratch(f"{title}/{n}"))
+            match.Range(*piles, *key_range(n, count), count, keys, self.step.scratch(f"{title}/{n}"))
             for n in range(count)
         ]
         tasks = [Task(function, (job, self.method, *extra), [job.mail]) for job in jobs]
-        return [job.mail for job in jobs], self.step.run(title, tasks, varying=count)
+        results = self.step.run(title, tasks, varying=count)
+        return self._sorted_mail(title, [job.mail for job in jobs], parts), results
 
-    def _cluster(self, method: MinHash, listed: Parts, parts: Sequence[Part]) -> list[str]:
-        candidates, _ = self._match("pair", match.pair_up, listed, parts)
+    def _sorted_mail(self, title: str, paths: Sequence[str], parts: Sequence[Part]) -> Pile:
+        units = range(parts[-1].base + parts[-1].units)
+        return regroup(self.step, f"mail from {title}", Files.of(paths), len(parts), units)
+
+    def _cluster(self, method: MinHash, listed: Parts, parts: Sequence[Part]) -> Pile:
+        candidates, _ = self._match("pair", match.pair_up, parts)
         paths = {part: self.step.scratch(f"{n}.edges") for n, part in enumerate(parts) if not part.indexed}
         tasks = [
             Task(clusters.verify_pairs, (method, listed, part, candidates, path), [path])
@@ -144,10 +158,10 @@ class _Job:
         edges = [path for path, count in zip(paths.values(), self.step.run("verify", tasks), strict=True) if count]
         mail, documents = self.step.scratch("clusters"), sum(part.units for part in parts)
         self.step.run("cluster", [Task(clusters.join_clusters, (edges, documents, self.step.memory, mail), [mail])])
-        return [mail]
+        return self._sorted_mail("cluster", [mail], parts)
 
-    def _match_windows(self, method: Substrings, listed: Parts, parts: Sequence[Part]) -> list[str]:
-        anchors, _ = self._match("match anchors", match.find_repeated, listed, parts)
+    def _match_windows(self, method: Substrings, parts: Sequence[Part]) -> Pile:
+        anchors, _ = self._match("match anchors", match.find_repeated, parts)
         windows = [
             msgspec.structs.replace(part, path=self.step.scratch(f"windows/{n}")) for n, part in enumerate(parts)
         ]
@@ -157,5 +171,4 @@ class _Job:
         ]
         counts = self.step.run("sign windows", tasks)
         windows = [msgspec.structs.replace(part, keys=count) for part, count in zip(windows, counts, strict=True)]
-        listed = Parts.save(self.step.scratch("windows/parts"), windows)
-        return self._match("match", match.match_exactly, listed, windows, method.length)[0]
+        return self._match("match", match.match_exactly, windows, method.length)[0]

@@ -1,7 +1,7 @@
 """The phases that read sources: survey scores, and copy out and tokenize the documents that a mix may need."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from dolmakit.data.batch import Batch
 from dolmakit.data.runs import Records, write_runs
+from dolmakit.engine.spread import spread
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels.hashing import fractions, rehash
 from dolmakit.kernels.native import Array
@@ -27,6 +28,7 @@ from dolmakit.tokens.sequences import encode_fim, framed
 from dolmakit.tokens.vocabulary import Vocabulary
 
 MAX_GROUPS = 10_000
+_Choice = tuple[Survivors, Keys, list[tuple[Group, Array]]]  # a batch, and the rows to pick for each group
 
 
 @dataclass
@@ -74,7 +76,8 @@ def survey_shard(view: View, mix: Mix, path: str) -> dict[str, tuple[str, int]]:
 
 def pick_shard(view: View, mix: Mix, wanted: Round, path: str) -> dict[str, Any]:
     counts, stocks, types = Counts(), dict[str, Stock](), set[bytes]()
-    with write_runs(path) as picks:
+
+    def choices() -> Iterator[_Choice]:
         for kept in survivors(view, mix.rules_for(view.shard.source), counts, also=[(PROVENANCE,)]):
             keys, sizes = Keys.of(kept, mix.seed), kept.edited.text.lengths
             chosen: list[tuple[Group, Array]] = []
@@ -84,21 +87,26 @@ def pick_shard(view: View, mix: Mix, wanted: Round, path: str) -> dict[str, Any]
                 low, high = wanted.draws_of(group)
                 if len(rows := rows[(keys.draws[rows] >= low) & (keys.draws[rows] < high)]):
                     chosen.append((group, rows))
+                    stock.picked_documents += len(rows)
+                    stock.picked_bytes += int(sizes[rows].sum())
+                    stock.picked_chats += int(kept.judged.batch.is_chat[rows].sum())
             check_group_count(stocks)
-            if not chosen:
-                continue
-            records, start = _records(mix, kept, keys, chosen), 0
+            if chosen:
+                yield kept, keys, chosen
+
+    def copy_out(choice: _Choice) -> tuple[list[tuple[Group, Array]], Records]:
+        return choice[2], _records(mix, *choice)
+
+    with write_runs(path) as picks:
+        for chosen, records in spread(copy_out, choices()):
             heavy = [
                 column.lengths * column.data.itemsize for column in records.values() if isinstance(column, Strings)
             ]
-            weights = np.sum(heavy, axis=0) + 64
+            weights, start = np.sum(heavy, axis=0) + 64, 0
             for group, rows in chosen:
                 stock, own = stocks[group.name], slice(start, start := start + len(rows))
-                stock.picked_documents += len(rows)
-                stock.picked_bytes += int(sizes[rows].sum())
                 stock.picked_size += int(records["size"][own].sum())
                 stock.picked_weight += int(weights[own].sum())
-                stock.picked_chats += int(kept.judged.batch.is_chat[rows].sum())
             if mix.settings.documents == "parquet":
                 from dolmakit.stages.mix.parquet import schema_of
 

@@ -122,8 +122,10 @@ class Planner:
     def _pick(self, number: int, wanted: Round, shards: Sequence[int]) -> None:
         paths = [self._step.scratch(f"picks-{number}/{shard}") for shard in shards]
         tasks = [
-            Task(pick_shard, (self._views[shard], self._mix, wanted, path), [path], self._views[shard].shard.size)
-            for shard, path in zip(shards, paths, strict=True)
+            Task(
+                pick_shard, (view, self._mix, wanted, path), [path], view.shard.size, spreads=bool(self._mix.tokenizer)
+            )
+            for view, path in zip((self._views[shard] for shard in shards), paths, strict=True)
         ]
         results = self._step.run("read" if number == 1 else f"read more ({number})", tasks)
         self.picks += zip(paths, shards, results, strict=True)

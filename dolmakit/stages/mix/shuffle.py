@@ -13,6 +13,7 @@ import numpy as np
 from dolmakit.data.runs import Records, compact, concatenate, key_range, read_between, take
 from dolmakit.kernels.hashing import rehash
 from dolmakit.kernels.native import Array
+from dolmakit.stages.regroup import Pile
 
 _GOLDEN = (5**0.5 - 1) / 2
 
@@ -31,36 +32,42 @@ class Selection(NamedTuple):
         return np.asarray(self.passes[at] + ((draws < self.thresholds[at]) | listed))
 
 
-class Pick(NamedTuple):
-    path: str
-    shard: int  # its number within the mix
+class Picks(NamedTuple):
+    """Those of all shards whose documents go in at most so often."""
+
+    pile: Pile  # stamped by `with_shard`
     most_copies: int
+
+
+def with_shard(records: Records, shard: int) -> Records:
+    """`shard` is its number within the mix."""
+    return records | {"shard": np.full(len(records["key"]), shard)}
 
 
 @dataclass(frozen=True)
 class Shuffled:
     """Some of the `count` slices."""
 
-    picks: Sequence[Pick]
+    picks: Sequence[Picks]
     selection: Selection
     numbers: range
     count: int
 
     def slices(self, names: Sequence[str]) -> Iterator[Records]:
         for number in self.numbers:
-            if pieces := [piece for pick in self.picks for piece in self._pieces(pick, number, names)]:
+            if pieces := [piece for picks in self.picks for piece in self._pieces(picks, number, names)]:
                 records = concatenate(pieces)
                 del pieces
                 yield take(records, np.argsort(records["key"], kind="stable"))
 
-    def _pieces(self, pick: Pick, number: int, names: Sequence[str]) -> Iterator[Records]:
-        homes = (number - (np.arange(pick.most_copies) * _GOLDEN % 1 * self.count).astype(np.int64)) % self.count
+    def _pieces(self, picks: Picks, number: int, names: Sequence[str]) -> Iterator[Records]:
+        homes = (number - (np.arange(picks.most_copies) * _GOLDEN % 1 * self.count).astype(np.int64)) % self.count
         for home in np.unique(homes).tolist():
-            for records in read_between([pick.path], *key_range(home, self.count), ["group", "draw", *names]):
+            for records in picks.pile.between(*key_range(home, self.count), ["group", "draw", *names]):
                 copies = self.selection.copies(records)
                 for copy in np.flatnonzero(homes[: copies.max()] == home).tolist():
                     piece = take(records, copies > copy)
-                    yield compact(piece) | {"key": rehash(piece["key"], pick.shard << 32 | copy)}
+                    yield compact(piece) | {"key": rehash(piece["key"], piece["shard"] << 32 | copy)}
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,9 @@ from dolmakit.stages.mix.groups import group_id
 from dolmakit.stages.mix.plan import Planner
 from dolmakit.stages.mix.quotas import planned_table, set_quotas
 from dolmakit.stages.mix.settings import Mix
-from dolmakit.stages.mix.shuffle import InOrder, Pick, Shuffled
+from dolmakit.stages.mix.shuffle import InOrder, Picks, Shuffled, with_shard
 from dolmakit.stages.mix.write import Layout, plan_files, write_files
+from dolmakit.stages.regroup import Files, regroup
 from dolmakit.stages.sources import Source, View, all_views
 from dolmakit.stages.tally import final_identity
 from dolmakit.tokens import formats
@@ -73,7 +74,7 @@ def _build(engine: Engine, step: Step, mix: Mix, views: Sequence[View], notes: s
     planner = Planner(step, mix, views)
     planner.take_stock()
     planner.pick_enough()
-    stretches = _stretches(mix, planner)
+    stretches = _stretches(step, mix, planner)
     schema = None
     if mix.settings.documents == "parquet":
         from dolmakit.stages.mix.parquet import unified
@@ -105,7 +106,7 @@ def _build(engine: Engine, step: Step, mix: Mix, views: Sequence[View], notes: s
     return {"mix": _summary(mix, planner, written) | {"shards": shards, "files": files}, "counts": counted}
 
 
-def _stretches(mix: Mix, planner: Planner) -> Sequence[Shuffled | InOrder]:
+def _stretches(step: Step, mix: Mix, planner: Planner) -> Sequence[Shuffled | InOrder]:
     """Cut the mix into the stretches that single tasks write: one file each, or more if files are to be small."""
     supplies = planner.supplies
     weight = sum(
@@ -131,12 +132,16 @@ def _stretches(mix: Mix, planner: Planner) -> Sequence[Shuffled | InOrder]:
         name: math.ceil(s.quota / s.stock.picked_size if s.stock.picked_size else mix.repeats_of(s.stock.part) or 0)
         for name, s in supplies.items()
     }
-    picks = [
-        Pick(path, shard, max(copies[name] for name in result["stocks"]))
-        for path, shard, result in planner.picks
-        if result["runs"]
-    ]
+    by_copies: dict[int, list[tuple[str, int]]] = {}
+    for path, shard, result in planner.picks:
+        if result["runs"]:
+            by_copies.setdefault(max(copies[name] for name in result["stocks"]), []).append((path, shard))
     each = max(math.ceil(weight / count / _SLICE_BYTES), 1)
+    picks = [
+        Picks(regroup(step, f"picks x{most}", Files(files, with_shard), count * each, added=("shard",)), most)
+        for most, files in sorted(by_copies.items())
+        if most
+    ]
     return [Shuffled(picks, selection, range(n * each, (n + 1) * each), count * each) for n in range(count)]
 
 

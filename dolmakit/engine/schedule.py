@@ -1,0 +1,98 @@
+"""In what order a phase's calls start, which travel together, and how many cores each gets."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dolmakit.engine.pool import Backend
+from dolmakit.engine.tasks import Task
+
+ATTEMPTS = 3
+SPREAD_BYTES = 8 << 20  # stored; a smaller shard is done before helpers pay off
+_BUNDLE_BYTES, _BUNDLE_CALLS = 1 << 20, 64
+
+Call = list[int]  # the tasks, by number, that run as one
+
+
+class Bundle(NamedTuple):
+    """Calls that one worker makes in a row."""
+
+    calls: list[Call]
+    cpus: int = 1
+    attempt: int = 1
+
+    @property
+    def alone(self) -> bool:
+        """A last attempt runs alone, so that the task that kills its worker takes no other with it."""
+        return self.attempt == ATTEMPTS
+
+
+class Schedule:
+    """Largest first, so that none is left to run alone at the end."""
+
+    def __init__(self, tasks: Sequence[Task], calls: Sequence[Call], backend: Backend) -> None:
+        self._backend = backend
+        sized = sorted(((tasks[call[0]], call) for call in calls), key=lambda pair: -pair[0].size)
+        widths = list(_widths([task for task, _ in sized], backend))
+        self._queue = deque(Bundle([call], cpus) for (_, call), cpus in zip(sized, widths, strict=False))
+        self._queue += _bundles(sized[len(widths) :], backend.workers)
+        self._open = self._cpus = self._alone = 0
+
+    def startable(self) -> Iterator[Bundle]:
+        while self._queue and self._has_room(self._queue[0]):
+            self._count(bundle := self._queue.popleft(), 1)
+            yield bundle
+
+    def ended(self, bundle: Bundle) -> None:
+        self._count(bundle, -1)
+
+    def retry(self, bundle: Bundle) -> None:
+        self._queue.extendleft(Bundle([call], bundle.cpus, bundle.attempt + 1) for call in bundle.calls)
+
+    def _has_room(self, bundle: Bundle) -> bool:
+        if self._alone or bundle.alone:
+            return not self._open
+        # Helpers stand in for workers, so beside them no call may wait in the backend for a worker that is idle.
+        helped = bundle.cpus > 1 or self._cpus > self._open
+        return not self._open or self._cpus + bundle.cpus <= (
+            self._backend.workers if helped else self._backend.capacity
+        )
+
+    def _count(self, bundle: Bundle, sign: int) -> None:
+        self._open += sign
+        self._cpus += sign * bundle.cpus
+        self._alone += sign * bundle.alone
+
+
+def _widths(tasks: Sequence[Task], backend: Backend) -> Iterator[int]:
+    """Cores for the first tasks, for as long as each is more than one worker's share of what is left.
+
+    They start first, so helpers are forked from workers that no tagger has yet started threads or a GPU in.
+    """
+    left = wave = sum(task.size for task in tasks)
+    used = 0
+    for task in tasks:
+        if not task.spreads or task.size < SPREAD_BYTES:
+            return
+        share = task.size * backend.workers / wave
+        if (cpus := min(max(int(share), 1 + (share > 1.15)), backend.width)) == 1:
+            return
+        yield cpus
+        left, used = left - task.size, used + cpus
+        if used >= backend.workers:
+            wave, used = left, 0
+
+
+def _bundles(sized: Sequence[tuple[Task, Call]], workers: int) -> Iterator[Bundle]:
+    """Tiny calls go together, to save round trips."""
+    most = min(_BUNDLE_CALLS, len(sized) // (8 * workers) + 1)
+    calls: list[Call] = []
+    size = 0
+    for task, call in sized:
+        calls.append(call)
+        size += task.size or _BUNDLE_BYTES // 4
+        if len(calls) == most or size >= _BUNDLE_BYTES:
+            yield Bundle(calls)
+            calls, size = [], 0
+    if calls:
+        yield Bundle(calls)

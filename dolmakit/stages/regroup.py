@@ -1,0 +1,113 @@
+"""Keep regrouping linear. Where many readers would each take a crumb from each of many runs, merge those first.
+
+A merge level cuts the keys into a few ranges, and copies each range into large runs of its own. Records with the same
+key keep their order, so no result depends on whether, or how often, that happens.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from dolmakit.data import storage
+from dolmakit.data.runs import HIGHEST, LOWEST, RUN_BYTES, Records, read_between, write_runs
+from dolmakit.engine.engine import Step
+from dolmakit.engine.tasks import Task
+
+MOST_RUNS, LEAST_READ = 256, 128 << 10  # a reader may visit more runs only if it gets this many bytes from each
+_MOST_RANGES = 64  # into which one level cuts a range
+_FILE_BYTES = 256 << 20
+
+Names = Sequence[str] | None
+
+
+class Pile(Protocol):
+    """Run files that are read as one."""
+
+    def between(self, low: int, high: int, names: Names = None) -> Iterator[Records]: ...
+
+
+@dataclass(frozen=True)
+class Files:
+    """Each path comes with a number, which `stamp` may work into its records."""
+
+    files: Sequence[tuple[str, int]]
+    stamp: Callable[[Records, int], Records] | None = None
+
+    @classmethod
+    def of(cls, paths: Sequence[str]) -> "Files":
+        return cls([(path, 0) for path in paths])
+
+    def between(self, low: int, high: int, names: Names = None) -> Iterator[Records]:
+        for path, number in self.files:
+            for records in read_between([path], low, high, names):
+                yield self.stamp(records, number) if self.stamp else records
+
+
+@dataclass(frozen=True)
+class _Level:
+    """Its files are named by rule, so that a task is sent as little for a million of them as for one."""
+
+    folder: str
+    keys: range
+    ranges: int
+    files_each: int
+    added: tuple[str, ...]  # columns that were stamped on, and come unasked
+
+    def paths(self, number: int) -> list[str]:
+        return [f"{self.folder}/{number}/{file}" for file in range(self.files_each)]
+
+    def bounds(self, number: int) -> tuple[int, int]:
+        size = self.keys.stop - self.keys.start
+        low, end = (self.keys.start + size * edge // self.ranges for edge in (number, number + 1))
+        return low, end - 1
+
+    def between(self, low: int, high: int, names: Names = None) -> Iterator[Records]:
+        size = self.keys.stop - self.keys.start
+        first, last = (((key - self.keys.start + 1) * self.ranges - 1) // size for key in (low, high))
+        for number in range(max(first, 0), min(last + 1, self.ranges)):
+            yield from read_between(self.paths(number), low, high, names and [*names, *self.added])
+
+
+def regroup(
+    step: Step,
+    title: str,
+    files: Files,
+    readers: int,
+    keys: range = range(LOWEST, HIGHEST + 1),
+    added: tuple[str, ...] = (),
+) -> Pile:
+    """The same records, cheap for `readers` to read, each an equal range of `keys`. `added` are the stamp's columns."""
+    if readers < 4:
+        return files
+    sizes = [stamp.size if stamp else 0 for stamp in storage.stamps(path for path, _ in files.files)]
+    size, runs = sum(sizes), sum(size // RUN_BYTES + 1 for size in sizes)  # of one range
+    pile: Pile = files
+    sources, depth = [files], 0
+    while runs > MOST_RUNS and (sharing := readers // len(sources)) >= 4 and size / runs / sharing < LEAST_READ:
+        depth += 1
+        # A power of two, so that no cut goes through a block of a Bloom filter, whose keys must keep their order.
+        cuts = 1 << max(min(size // runs // LEAST_READ, _MOST_RANGES, sharing).bit_length() - 1, 0)
+        size //= cuts
+        each = min(size // _FILE_BYTES + 1, len(sources[0].files))
+        pile = level = _Level(step.scratch(f"merged/{title}/{depth}"), keys, len(sources) * cuts, each, added)
+        tasks = [
+            Task(_merge, (_share(sources[number // cuts], file, each), level.bounds(number), path), [path])
+            for number in range(level.ranges)
+            for file, path in enumerate(level.paths(number))
+        ]
+        step.run(f"merge {title} {depth}", tasks, varying=(level.ranges, each))
+        if (fewer := size // RUN_BYTES + each) >= runs:
+            break
+        sources, runs = [Files.of(level.paths(number)) for number in range(level.ranges)], fewer
+    return pile
+
+
+def _share(files: Files, number: int, count: int) -> Files:
+    total = len(files.files)
+    return Files(files.files[total * number // count : total * (number + 1) // count], files.stamp)
+
+
+def _merge(files: Files, bounds: tuple[int, int], path: str) -> None:
+    with write_runs(path) as merged:
+        for records in files.between(*bounds):
+            merged.add(records)

@@ -24,6 +24,7 @@ def work_options(command: Command) -> Command:
     @click.option(
         "--memory", metavar="SIZE", help="For each worker, such as 2GB.  [default: half the machine's, shared]"
     )
+    @click.option("--ray", metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT; `local` starts a private one.")
     @click.option(
         "--on-error",
         type=click.Choice(["stop", "skip"]),
@@ -36,7 +37,7 @@ def work_options(command: Command) -> Command:
     def with_options(quiet: bool, **arguments: Any) -> None:
         from dolmakit.recipe.run import run_options
 
-        given = {name: arguments.pop(name) for name in ("processes", "memory", "on_error")}
+        given = {name: arguments.pop(name) for name in ("processes", "memory", "ray", "on_error")}
         command(options=run_options(given | {"progress": not quiet}), **arguments)
 
     return with_options

@@ -182,7 +182,7 @@ def open_engine(
     state = state or f"{root}/{HIDDEN}"
     with ExitStack() as stack:
         try:
-            stack.enter_context(storage.store(root).lock(f"{state}/lock"))
+            stack.enter_context(storage.store(root).lock(lock_file(root, state)))
         except storage.Locked:
             raise DolmakitError(f"another dolmakit run is writing to {root}; wait for it to end") from None
         engine = Engine(root, state, backend, memory, progress=progress)
@@ -195,6 +195,10 @@ def open_engine(
             raise
         backend.stop()
         engine.receipts.compact()
+
+
+def lock_file(root: str, state: str = "") -> str:
+    return f"{state or f'{root}/{HIDDEN}'}/lock"
 
 
 def _lost(title: str, task: Task) -> DolmakitError:

@@ -29,6 +29,9 @@ class ConfiguredTagger:
     def key(self, attribute: str) -> str:
         return f"{self.name}__{attribute}"
 
+    def files(self) -> list[Path]:
+        return [Path(file) for file in _instance(self.plugin.load(), self.options, self.seed).files()]
+
     def ready(self) -> Tagger:
         """The tagger, set up once in this process."""
         if self.identity not in _ready:

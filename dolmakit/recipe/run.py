@@ -9,8 +9,8 @@ from dataclasses import replace
 from typing import Any
 
 from dolmakit.data.layout import Shard
-from dolmakit.engine.engine import HIDDEN, Engine, open_engine
-from dolmakit.engine.pool import ProcessPool, default_memory, usable_cpus
+from dolmakit.engine.engine import HIDDEN, Engine, lock_file, open_engine
+from dolmakit.engine.pool import Backend, ProcessPool, default_memory, usable_cpus
 from dolmakit.engine.tasks import explain_system_error
 from dolmakit.errors import RecipeError
 from dolmakit.kernels import native
@@ -73,27 +73,43 @@ def execute(
 
 
 @contextmanager
-def start_engine(root: str, options: RunOptions, state: str = "") -> Iterator[Engine]:
+def start_engine(root: str, options: RunOptions, state: str = "", plan: Plan | None = None) -> Iterator[Engine]:
+    """The files that a `plan` names are sent to workers on other machines."""
     workers = options.processes or usable_cpus()
-    backend = ProcessPool(workers, warm_up=native.llvm)
-    with open_engine(
-        root, backend, options.memory or default_memory(workers), state=state, progress=options.progress
-    ) as engine:
-        yield engine
+    backend: Backend = ProcessPool(workers, warm_up=native.llvm)
+    memory = default_memory(workers)
+    with ExitStack() as stack:
+        if options.ray is not None:
+            from dolmakit.engine.cargo import Cargo
+            from dolmakit.engine.cluster import LOCAL, connected
+            from dolmakit.recipe.cargo import cargo_of
+
+            cargo, private = cargo_of(plan) if plan else Cargo(), options.ray == LOCAL
+            stack.enter_context(connected(options.ray, workers))
+            from dolmakit.engine.ray_pool import RayPool
+
+            backend = pool = RayPool(cargo, lock_file(root, state), options.processes, private=private)
+            stack.callback(pool.close)
+            memory = memory if private else pool.memory
+        memory = options.memory or memory
+        yield stack.enter_context(open_engine(root, backend, memory, state=state, progress=options.progress))
 
 
 @contextmanager
 def _engine_for(plan: Plan, options: RunOptions) -> Iterator[Engine]:
     if plan.kind in ("run", "tokens"):
-        with start_engine(plan.settings.output, options) as engine:
+        with start_engine(plan.settings.output, options, plan=plan) as engine:
             _take_over(engine, plan)
             yield engine
         return
     roots = {posixpath.dirname(str(view.shard.documents_folder)) for view in all_views(plan.sources)}
     with ExitStack() as stack:
+        output, idle = plan.settings.output, replace(options, ray=None)  # the others only keep receipts
         engine, *others = (
-            stack.enter_context(start_engine(root, options, f"{root}/attributes/{HIDDEN}"))
-            for root in dict.fromkeys([plan.settings.output, *sorted(roots if plan.kind == "beside" else ())])
+            stack.enter_context(
+                start_engine(root, options if root == output else idle, f"{root}/attributes/{HIDDEN}", plan)
+            )
+            for root in dict.fromkeys([output, *sorted(roots if plan.kind == "beside" else ())])
         )
         # Each data set's own receipts say which of its attributes are ours, whichever others it is run with.
         sets = [
@@ -185,7 +201,8 @@ def _preview(plan: Plan, options: RunOptions) -> Result:
     manifest["inputs"] = {
         s.name: {"shards": len(s.shards), "stored_bytes": sum(one.size for one in s.shards)} for s in plan.sources
     }
-    with tempfile.TemporaryDirectory() as folder, start_engine(folder, replace(options, progress=False)) as engine:
+    here = replace(options, progress=False, ray=None)
+    with tempfile.TemporaryDirectory() as folder, start_engine(folder, here) as engine:
         sources = [
             replace(
                 source, shards=samples[source.name], view=replace(source.view, attribute_root=f"{folder}/{source.name}")

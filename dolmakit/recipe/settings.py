@@ -52,6 +52,7 @@ class RunOptions:
 
     processes: Count | None = None
     memory: Annotated[ByteSize, Check(lambda size: size >= 200e6, "at least 200MB")] | None = None  # for each worker
+    ray: str | None = None  # the address of a cluster, or "local" for a private instance
     on_error: Literal["stop", "skip"] = "stop"
     progress: bool = False
 

@@ -1,0 +1,195 @@
+"""Workers on a Ray cluster."""
+
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Future, wait
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import ray
+from ray import exceptions
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from dolmakit.data import storage, urls
+from dolmakit.engine.cargo import Cargo, chunks, unpack
+from dolmakit.engine.pool import keep_freed_memory
+from dolmakit.engine.tasks import Outcome, Task, code_digest, execute, explain_system_error
+from dolmakit.errors import DolmakitError
+
+_LOST = (
+    exceptions.WorkerCrashedError,
+    exceptions.NodeDiedError,
+    exceptions.LocalRayletDiedError,
+    exceptions.OutOfMemoryError,
+    exceptions.ObjectLostError,
+    exceptions.TaskCancelledError,
+)
+_REPORT_EVERY, _PATIENCE = 0.25, 10  # seconds
+_ready: dict[str, "_Briefing"] = {}  # in a worker, by run
+
+
+class _Briefing(NamedTuple):
+    """What each worker needs once."""
+
+    code: bytes
+    lock: tuple[str, storage.Stamp | None]  # the output's, by which a worker tells that it sees the same folder
+    cargo: Cargo
+    stamps: dict[str, storage.Stamp | None]
+    contents: dict[str, list[Any]]  # references to each file's chunks
+    secrets: dict[str, str]
+    home: str | None  # the user's, since a private instance runs with another
+    meter: Any
+
+
+class _Meter:
+    def __init__(self) -> None:
+        self._stored = self._content = 0
+
+    def add(self, stored: int, content: int) -> tuple[int, int]:
+        self._stored, self._content = self._stored + stored, self._content + content
+        return self._stored, self._content
+
+
+class RayPool:
+    def __init__(self, cargo: Cargo, lock: str, most: int | None, *, private: bool) -> None:
+        """`most` limits the tasks at a time."""
+        self._cargo, self._lock, self._most, self._private = cargo, lock, most, private
+        self._run = f"dolmakit-{os.urandom(12).hex()}"
+        self._briefing: Any = None
+        self._open: dict[Future[list[Outcome]], Any] = {}
+        self._read, self._asked, self._surveyed = (0, 0), None, 0.0
+        self._execute = ray.remote(max_retries=0)(_execute)  # retries are the engine's
+        self._meter: Any = ray.remote(_Meter).options(**_on(ray.get_runtime_context().get_node_id())).remote()
+        if not (nodes := _working_nodes()):
+            raise DolmakitError("the Ray cluster has no CPUs; start a worker node first")
+        # Half of what each core has, as on one machine.
+        self.memory = max(min(int(node.get("memory", 0) / node["CPU"] / 2) for node in nodes.values()), 256 << 20)
+        self._survey()
+
+    def submit(self, calls: Sequence[Sequence[Task]], cpus: int) -> Future[list[Outcome]]:
+        if self._briefing is None:
+            self._briefing = ray.put(self._brief())
+        # In a list, the reference is fetched only by a worker that is new.
+        arguments = self._run, [self._briefing], self._cargo.pack(calls), cpus
+        reference = self._execute.options(num_cpus=cpus).remote(*arguments)
+        future = Future[list[Outcome]]()
+        self._open[future] = reference
+        reference.future().add_done_callback(lambda done: self._settle(future, done))
+        return future
+
+    def bytes_read(self) -> tuple[int, int]:
+        if time.monotonic() - self._surveyed > 2:
+            self._survey()
+        if self._asked is None or self._asked.done():
+            with suppress(exceptions.RayError):
+                self._read = self._asked.result() if self._asked else self._read
+            self._asked = self._meter.add.remote(0, 0).future()
+        return self._read
+
+    def stop(self) -> None:
+        running = self._open.copy()
+        for reference in running.values():
+            ray.cancel(reference, force=True)
+        wait(running, _PATIENCE)
+
+    def close(self) -> None:
+        ray.kill(self._meter)
+        if self._briefing is not None:
+            remove = ray.remote(max_retries=0)(_remove_cargo)
+            removals = [remove.options(**_on(node)).remote(self._run) for node in _working_nodes()]
+            ray.wait(removals, num_returns=len(removals), timeout=_PATIENCE)
+
+    def _survey(self) -> None:
+        """Nodes come and go."""
+        cpus = [int(node["CPU"]) for node in _working_nodes().values()] or [1]
+        self.workers = min(sum(cpus), self._most or sum(cpus))
+        self.width = min(*cpus, self.workers)  # what every node has, so that a task outlives any of them
+        self.capacity = 2 * self.workers if self.workers == sum(cpus) else self.workers
+        self._surveyed = time.monotonic()
+
+    def _brief(self) -> _Briefing:
+        paths = sorted(set(self._cargo.files.values()))
+        contents = {} if self._private else {path: list(map(ray.put, chunks(path))) for path in paths}
+        stamps = dict(zip(paths, storage.stamps(paths), strict=True))
+        lock = self._lock, None if storage.is_url(self._lock) else storage.stamp(self._lock)
+        home = os.path.expanduser("~") if self._private else None
+        return _Briefing(code_digest(), lock, self._cargo, stamps, contents, urls.secrets, home, self._meter)
+
+    def _settle(self, future: Future[list[Outcome]], done: Future[list[Outcome]]) -> None:
+        del self._open[future]
+        if (error := done.exception()) is None:
+            future.set_result(done.result())
+        elif isinstance(error, _LOST):
+            future.set_exception(BrokenExecutor())
+        elif isinstance(cause := getattr(error, "cause", error), DolmakitError):
+            future.set_exception(cause)
+        else:
+            last = str(cause).strip().rpartition("\n")[2]
+            future.set_exception(DolmakitError(f"Ray could not run a task: {last}. Is dolmakit on every node?"))
+
+
+def _working_nodes() -> dict[str, dict[str, float]]:
+    nodes = {node["NodeID"]: node["Resources"] for node in ray.nodes() if node["Alive"]}
+    return {name: resources for name, resources in nodes.items() if resources.get("CPU", 0) >= 1}
+
+
+def _on(node: str) -> dict[str, Any]:
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
+
+
+def _folder(run: str) -> str:
+    return os.path.join(tempfile.gettempdir(), run)
+
+
+def _remove_cargo(run: str) -> None:
+    shutil.rmtree(_folder(run), ignore_errors=True)
+
+
+def _execute(run: str, briefing: list[Any], packed: bytes, cpus: int) -> list[Outcome]:
+    if run not in _ready:
+        _start_worker(_folder(run), fetched := ray.get(briefing[0]))
+        _ready.clear()
+        _ready[run] = fetched
+    unsent, due = [0, 0], time.monotonic() + _REPORT_EVERY
+
+    def report(stored: int, content: int) -> None:
+        nonlocal unsent, due
+        unsent = [unsent[0] + stored, unsent[1] + content]
+        if time.monotonic() > due:
+            _ready[run].meter.add.remote(*unsent)
+            unsent, due = [0, 0], time.monotonic() + _REPORT_EVERY
+
+    outcomes = execute(unpack(packed, _folder(run)), cpus, report)
+    if any(unsent):
+        _ready[run].meter.add.remote(*unsent)
+    for error in (outcome.error for outcome in outcomes if outcome.error):  # name files as the user knows them
+        error.args = (str(error).replace(_folder(run), ""),)
+    return outcomes
+
+
+def _start_worker(folder: str, briefing: _Briefing) -> None:
+    node, (lock, stamp) = f"the Ray node {ray.util.get_node_ip_address()}", briefing.lock
+    if briefing.code != code_digest():
+        raise DolmakitError(f"{node} has another version of dolmakit; install the same everywhere")
+    if stamp and storage.stamp(lock) != stamp:
+        raise DolmakitError(
+            f"{node} does not see {os.path.dirname(lock)}. Put the output on S3, "
+            "or in a folder that every node mounts at the same path"
+        )
+
+    def fetch(path: str) -> Iterator[bytes]:
+        if path not in briefing.contents:
+            raise DolmakitError(f"{path}: the file changed during the run; run again")
+        return map(ray.get, briefing.contents[path])
+
+    if briefing.home:
+        os.environ["HOME"] = briefing.home
+    urls.secrets.update(briefing.secrets)
+    keep_freed_memory()
+    try:
+        briefing.cargo.unload(folder, briefing.stamps, fetch)
+    except OSError as error:
+        raise explain_system_error(error) from None

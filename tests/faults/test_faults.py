@@ -215,25 +215,32 @@ def test_a_full_disk(folder):
     finish(folder)
 
 
-def test_a_read_only_source_and_home(tmp_path):
+def unprivileged(*arguments, **options):
+    """Run Python with file modes in force, even as root."""
     if os.geteuid() == 0 and not shutil.which("setpriv"):
         pytest.skip("root can write anywhere")
-    write_jsonl(tmp_path / "home/documents/a.jsonl", ["one two"])
-    (tmp_path / "home").chmod(0o555)
-    environment = {
-        name: value for name, value in os.environ.items() if name not in ("DOLMAKIT_CACHE", "XDG_CACHE_HOME")
-    }
-    command = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
-    command += [sys.executable, "-m", "dolmakit", "tag", "home/documents", "-t", "length"]
-    options = {"cwd": tmp_path, "env": environment | {"HOME": str(tmp_path / "home")}, "capture_output": True}
-    refused = subprocess.run(command, **options)
-    assert (refused.returncode, refused.stderr.decode()) == (
-        1,
-        f"error: {tmp_path}/home/attributes: Permission denied\n",
+    prefix = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
+    return subprocess.run([*prefix, sys.executable, *arguments], capture_output=True, text=True, **options)
+
+
+def test_a_read_only_source(tmp_path):
+    write_jsonl(tmp_path / "set/documents/a.jsonl", ["one two"])
+    (tmp_path / "set").chmod(0o555)
+    command = "-m", "dolmakit", "tag", "set/documents", "-t", "gopher"
+    refused = unprivileged(*command, cwd=tmp_path)
+    assert (refused.returncode, refused.stderr) == (1, f"error: {tmp_path}/set/attributes: Permission denied\n")
+    assert unprivileged(*command, "-o", "out", cwd=tmp_path).returncode == 0
+    assert (tmp_path / "out/attributes/gopher/a.jsonl").exists()
+
+
+def test_a_read_only_home(tmp_path):
+    """With one small kernel, since a whole run would compile for many seconds."""
+    tmp_path.chmod(0o555)
+    code = "from dolmakit.kernels import strings, unicode; print(unicode.character_counts(strings.Strings.of(['été'])))"
+    done = unprivileged(
+        "-c", code, env=os.environ | {"HOME": str(tmp_path), "DOLMAKIT_CACHE": "", "XDG_CACHE_HOME": ""}
     )
-    done = subprocess.run([*command, "-o", "out"], **options)
-    assert done.returncode == 0, done.stderr
-    assert os.listdir(tmp_path / "home") == ["documents"] and (tmp_path / "out/attributes/length/a.jsonl").exists()
+    assert done.stdout == "[3]\n" and "set DOLMAKIT_CACHE" in done.stderr
 
 
 @pytest.mark.parametrize("output", ["documents", "documents/out", "link", "link/out"])

@@ -1,9 +1,10 @@
 """Two near copies as one text, with what only one of them has marked."""
 
 import difflib
+import operator
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice, takewhile
 
 from dolmakit.stages.notes.excerpts import GAP, MASKED, PLAIN
 
@@ -17,13 +18,13 @@ Word = tuple[int, str]
 
 def differences(kept: Pieces, dropped: Pieces) -> list[tuple[str, list[Word]]]:
     """The first few, each stretch with whose it is. Both are masked already, so a mask equals a mask."""
-    first, second = _words(kept), _words(dropped)
-    same = next((at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b), None)
-    if same is None and len(first) == len(second):
-        return [(SAME, _joined(first[: 5 * _CONTEXT] + [(GAP, "")] * (len(first) > 5 * _CONTEXT)))]
-    start = max((min(len(first), len(second)) if same is None else same) - _CONTEXT, 0)
-    cut = max(len(first), len(second)) > start + _COMPARED
-    first, second = first[start : start + _COMPARED], second[start : start + _COMPARED]
+    if kept == dropped:
+        first = list(islice(_words(kept), _LONGEST + 1))
+        return [(SAME, _joined(first[:_LONGEST] + [(GAP, "")] * (len(first) > _LONGEST)))]
+    same = sum(1 for _ in takewhile(bool, map(operator.eq, _words(kept), _words(dropped))))
+    start = max(same - _CONTEXT, 0)
+    first, second = (list(islice(_words(one), start, start + _COMPARED)) for one in (kept, dropped))
+    cut = _COMPARED in (len(first), len(second))
     steps = difflib.SequenceMatcher(None, first, second).get_opcodes()
     if cut and len(steps) > 2 and steps[-1][0] != "equal":  # that one is only where the two were cut off
         steps.pop()
@@ -34,15 +35,12 @@ def differences(kept: Pieces, dropped: Pieces) -> list[tuple[str, list[Word]]]:
     return stretches + [(SAME, [(GAP, "")])] * (cut or len(steps) > 2 * _CHANGES + 1)
 
 
-def _words(pieces: Pieces) -> list[Word]:
-    def split() -> Iterator[Word]:
-        for kind, text in pieces:
-            if kind == PLAIN:
-                yield from ((PLAIN, word) for word in _WORD.findall(str(text)))
-            else:
-                yield int(kind), str(text)
-
-    return list(split())
+def _words(pieces: Pieces) -> Iterator[Word]:
+    for kind, text in pieces:
+        if kind == PLAIN:
+            yield from ((PLAIN, word[0]) for word in _WORD.finditer(str(text)))
+        else:
+            yield int(kind), str(text)
 
 
 def _shortened(words: list[Word]) -> list[Word]:

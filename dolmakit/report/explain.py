@@ -267,5 +267,7 @@ def _compact(spans: Any, length: int) -> Any:
 
 
 def _diff(before: str, after: str) -> str:
-    old, new = (text.split("\n")[:_COMPARED] for text in (before, after))
-    return "\n".join(difflib.unified_diff(old, new, "read", "edited", lineterm="", n=1))
+    old, new = before.split("\n"), after.split("\n")
+    lines = list(difflib.unified_diff(old[:_COMPARED], new[:_COMPARED], "read", "edited", lineterm="", n=1))
+    cut = len(old) > _COMPARED and before != after
+    return "\n".join(lines + [f"\\ only the first {_COMPARED:,} lines were compared"] * cut)

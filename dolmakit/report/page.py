@@ -14,6 +14,7 @@ from dolmakit.report.differences import differences
 from dolmakit.report.profile import Profile
 from dolmakit.report.record import REPORT, Copy, Record, notes_folder, read_notes, read_record
 from dolmakit.stages.dedupe.summary import summary_file
+from dolmakit.stages.notes.taker import asked_key
 
 _STATIC = Path(__file__).with_name("static")
 _MOST_BYTES = 4_500_000
@@ -38,16 +39,20 @@ def page(output: str, manifest: Mapping[str, Any], record: Record) -> bytes:
         for name, source in manifest["sources"].items()
     }
 
-    def quoted(copy: Copy) -> dict[str, Any]:
+    def quoted(copy: Copy, span: tuple[int, int] | None = None) -> dict[str, Any]:
         source, file, line = copy
-        return {"source": source, **notes[source][file]["asked"][line]}
+        return {"source": source, **notes[source][file]["asked"][asked_key(line, span)]}
 
     figures = {
         **{key: manifest.get(key) for key in ("dolmakit", "seed", "tokenizer")},
         "dedupe": [_method(name, own, record, folder, quoted) for name, own in manifest.get("dedupe", {}).items()],
         "decontaminate": [
             {"name": name, **own}
-            | {"examples": [quoted(c) | {"item": item, "score": score} for c, _, item, score in record.matches[name]]}
+            | {
+                "examples": [
+                    quoted(*match[:2]) | {"item": match[2], "score": match[3]} for match in record.matches[name]
+                ]
+            }
             for name, own in manifest.get(DECONTAMINATE, {}).items()
         ],
         "mixes": [_mix(name, mix) for name, mix in manifest["mixes"].items()],

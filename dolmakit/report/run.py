@@ -32,8 +32,9 @@ from dolmakit.stages.sources import Source
 from dolmakit.stages.tally import final_identity, tally_shard
 
 _SHARDS, _SHARDS_EACH = 256, 32  # that are sampled in all, and in one source
-_ROWS, _EXCERPTS, _EXCERPTS_EACH = 2000, 800, 120
+_ROWS, _EXCERPTS, _EXCERPTS_EACH = 1000, 800, 120
 _MATCHES = 3  # examples of each test set
+Asked = list[tuple[Copy, tuple[int, int] | None]]  # documents to quote: around a span, or else whole
 
 
 def run(
@@ -54,11 +55,10 @@ class Reporter(Observer):
     def measured(self, sources: list[Source]) -> list[Source]:
         titles = [test_set.title for test_set in self._plan.settings.decontaminate]
         self._matches = {title: _first_matches(report_file(self._engine.root, title)) for title in titles}
-        asked: dict[Copy, tuple[int, int] | None] = {}
-        asked |= {copy: span for found in self._matches.values() for copy, span, _, _ in found}
+        asked: Asked = [(copy, span) for found in self._matches.values() for copy, span, _, _ in found]
         for method in (method for method in self._plan.methods if method.WHOLE_DOCUMENTS):
             for *copies, _ in records.read_notes(summary_file(self.notes, method.name))["pairs"]:
-                asked |= dict.fromkeys(map(tuple, copies))
+                asked += [(copy, None) for copy in copies]
         self._sources = [
             replace(source, view=replace(source.view, noting=self._noting(source, planned, asked)))
             for source, planned in zip(sources, self._plan.sources, strict=True)
@@ -71,15 +71,15 @@ class Reporter(Observer):
         count = min(len(shards), _SHARDS_EACH, max(_SHARDS // len(self._plan.sources), 2))
         return [shards[(2 * number + 1) * len(shards) // (2 * count)].name for number in range(count)]
 
-    def _noting(self, source: Source, planned: Source, asked: Mapping[Copy, tuple[int, int] | None]) -> Noting:
+    def _noting(self, source: Source, planned: Source, asked: Asked) -> Noting:
         seed, measures = self._plan.settings.seed, dict[str, list[float]]()
         for threshold in (threshold for rule in planned.view.drops.values() for threshold in thresholds(rule)):
             measures.setdefault(threshold.measure, []).append(threshold.value)
         sampled = self._sampled(source)
-        lines: dict[str, dict[int, tuple[int, int] | None]] = {name: {} for name in sampled}
-        for (owner, name, line), span in asked.items():
+        lines: dict[str, list[Any]] = {name: [] for name in sampled}
+        for (owner, name, line), span in asked:
             if owner == source.name:
-                lines.setdefault(name, {})[line] = span
+                lines.setdefault(name, []).append((line, span))
         excerpts = min(_EXCERPTS_EACH, _EXCERPTS / len(self._plan.sources))
         sizes = math.ceil(_ROWS / len(sampled)), math.ceil(excerpts / len(sampled))
         key = key_of(final_identity(source), source.view.sets, seed, sizes)

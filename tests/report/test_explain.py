@@ -7,6 +7,7 @@ import pytest
 import dolmakit
 from dolmakit.report.explain import Run, explain_token
 from dolmakit.report.wording import explanation
+from s3 import s3  # noqa: F401
 from support import cli, mixed, prose, read_jsonl, run_on, write_jsonl
 
 
@@ -104,3 +105,16 @@ def test_variables_stay_unexpanded_and_a_project_can_move(tmp_path):
     ]
     assert "new/${PLACE}/a.jsonl" in cli("explain", "new/out", "a-0", cwd=tmp_path, env=environment).stdout
     assert "PLACE is not set" in cli("explain", "new/out", "a-0", cwd=tmp_path, status=1).stderr
+
+
+def test_a_run_on_s3_can_be_looked_into(s3, tmp_path):
+    write_jsonl(tmp_path / "documents/a.jsonl.zst", [prose(1), prose(1)])
+    s3.upload(tmp_path / "documents", "web/documents")
+    recipe = {"output": f"{s3.url}/out", "sources": {"web": f"{s3.url}/web/documents"}, "dedupe": ["exact"]}
+    dolmakit.run(recipe | {"mixes": {"all": {}}}, processes=1)
+    assert explained(f"{s3.url}/out", "a-0")["mixes"]["all"]["copies"] == 1
+    assert explained(f"{s3.url}/out", "a-1")["duplicate_of"]["id"] == "a-0"
+    assert json.loads(cli("stat", f"{s3.url}/out", "--json", cwd=tmp_path).stdout)["outcomes"] == {
+        "kept": 1,
+        "exact": 1,
+    }

@@ -1,5 +1,6 @@
 import json
 import re
+import sys
 
 import pytest
 
@@ -120,3 +121,23 @@ def test_stage_commands_take_no_notes(tmp_path):
     cli("mix", "documents", "--output", "out", cwd=tmp_path)
     assert not [path for path in tmp_path.rglob("*") if path.name in ("notes", "report.html")]
     assert "only `dolmakit run` takes" in cli("report", "out", cwd=tmp_path, status=1).stderr
+
+
+def test_one_document_can_be_both_a_kept_copy_and_a_match(tmp_path):
+    write_jsonl(tmp_path / "quiz.jsonl", [{"question": prose(2, 40, 40)}])
+    text = f"{prose(1, 300)} {prose(2, 40, 40)}"
+    run_on(tmp_path, {"web": [text, text]}, dedupe=["exact"], decontaminate=[tmp_path / "quiz.jsonl"])
+    figures = figures_in(tmp_path / "out")
+    assert text.startswith(figures["dedupe"][0]["pairs"][0]["stretches"][0][1][0][1])
+    assert [kind for kind, _ in figures["decontaminate"][0]["examples"][0]["text"]][:3] == [3, 0, 2]
+
+
+def test_cluster_sizes_are_estimated_when_there_are_too_many(tmp_path, monkeypatch):
+    monkeypatch.setattr("dolmakit.stages.dedupe.summary._CLUSTERS", 500)
+    for shard in range(3):
+        write_jsonl(tmp_path / f"web/documents/{shard}.jsonl", map(str, range(2000 if shard == 2 else 6000)))
+    run_on(tmp_path, {"web": []}, dedupe=["exact"], mixes={})
+    [method] = figures_in(tmp_path / "out")["dedupe"]
+    assert method["overlap"] == [["web", "web", 8000]]
+    assert dict(method["sizes"]) == pytest.approx({2: 4000, 3: 2000}, rel=0.2)
+    assert method["estimated"] or sys.platform != "linux"  # only forked workers see the patch

@@ -7,7 +7,7 @@ class Distribution {
   /** `marks` are values that the bins must reach. */
   constructor(curves, marks = []) {
     this.curves = curves.filter((curve) => curve.knots.length);
-    this.whole = curves.every((curve) => curve.whole);
+    this.whole = curves.every((curve) => curve.whole) && marks.every(Number.isInteger);
     this.estimated = curves.some((curve) => curve.estimated);
     this.present = sum(this.curves, (curve) => curve.upto.at(-1));
     this.missing = sum(curves, (curve) => curve.missing);
@@ -54,10 +54,12 @@ class Distribution {
       const first = Math.max(Math.min(positive(0.005), ...marks.filter((mark) => mark > 0)), high / 1e8);
       const steps = high / first > 1e5 ? [1, 1.6, 2.5, 4, 6.3] : [1, 1.25, 1.6, 2, 2.5, 3.2, 4, 5, 6.3, 8];
       const powers = Array.from({ length: 11 }, (_, at) => 10 ** (Math.floor(Math.log10(first)) + at));
-      const all = [...new Set(powers.flatMap((power) => steps.map((step) => (this.whole ? Math.round : tidy)(step * power))))];
+      const all = [
+        ...new Set(powers.flatMap((power) => steps.map((step) => (this.whole ? Math.round : tidy)(step * power)))),
+      ];
       return [0, ...all.filter((edge, at) => all[at + 1] > first && !(all[at - 1] > high))];
     }
-    const rough = (high - low || Math.abs(high) || 1) / 50;
+    const rough = (high - low || Math.abs(high) || 1) / Math.min(Math.max(this.present / 2, 20), 50);
     const power = 10 ** Math.floor(Math.log10(rough));
     const step = Math.max([1, 2, 5, 10].find((factor) => factor * power >= rough) * power, this.whole ? 1 : 0);
     const start = Math.floor(tidy(low / step));
@@ -80,7 +82,9 @@ class Distribution {
 
   /** The values that the slider stops at. */
   stops(marks) {
-    const between = this.edges.slice(1).map((edge, at) => tidy((edge + this.edges[at]) / 2))
+    const between = this.edges
+      .slice(1)
+      .map((edge, at) => tidy((edge + this.edges[at]) / 2))
       .map((value) => (this.logarithmic ? Number(value.toPrecision(2)) : value));
     const all = [...this.edges, ...between.filter((value) => !this.whole || Number.isInteger(value)), ...marks];
     return [...new Set(all)].sort((a, b) => a - b);
@@ -93,9 +97,11 @@ class Distribution {
 
   ticks() {
     const step = tidy(this.edges[1] - this.edges[0]);
-    const round = (edge) => this.discrete || (this.logarithmic
-      ? (this.edges.at(-1) / this.edges[1] > 300 ? /^[01]e/ : /^[0125]e/).test(edge.toExponential())
-      : Number.isInteger(tidy(edge / step / 5)) || this.edges.length < 12);
+    const round = (edge) =>
+      this.discrete ||
+      (this.logarithmic
+        ? (this.edges.at(-1) / this.edges[1] > 300 ? /^[01]e/ : /^[0125]e/).test(edge.toExponential())
+        : Number.isInteger(tidy(edge / step / 5)) || this.edges.length < 12);
     const label = (edge) => (Math.abs(edge) >= 1e4 && (this.logarithmic || step * 20 > edge) ? brief : number)(edge);
     const edges = this.discrete ? this.edges.slice(0, -1) : this.edges;
     return new Map(edges.flatMap((edge, at) => (round(edge) ? [[at + this.discrete / 2, label(edge)]] : [])));

@@ -16,13 +16,16 @@ function entriesOf(sources) {
     }
     for (const { name } of source.measures) add(others, name, { measure: name }, source);
   }
-  const covered = (entry) => [...ruled.values()].some((one) =>
-    one.measure === entry.measure && one.sources.length === entry.sources.length);
+  const covered = (entry) =>
+    [...ruled.values()].some((one) => one.measure === entry.measure && one.sources.length === entry.sources.length);
   return [[...ruled.values()], [...others.values()].filter((entry) => !covered(entry))];
 }
 
 function distributionOf(entry, sources = entry.sources) {
-  return new Distribution(sources.map((source) => curveOf(source, entry.measure)), entry.rule ? [entry.value] : []);
+  return new Distribution(
+    sources.map((source) => curveOf(source, entry.measure)),
+    entry.rule ? [entry.value] : [],
+  );
 }
 
 /** For each bin, its documents and those among them for which the comparison holds. */
@@ -35,8 +38,13 @@ function split(distribution, sign, value) {
 function sparkline(entry) {
   const [totals, matched] = split(distributionOf(entry), entry.sign ?? "<", entry.value ?? -Infinity);
   const most = Math.max(...totals) || 1;
-  return h("span.spark", { "aria-hidden": true }, totals.map((count, at) =>
-    h(matched[at] > count / 2 ? "i.rule" : "i.kept", { style: `height:${100 * Math.sqrt(count / most)}%` })));
+  return h(
+    "span.spark",
+    { "aria-hidden": true },
+    totals.map((count, at) =>
+      h(matched[at] > count / 2 ? "i.rule" : "i.kept", { style: `height:${100 * Math.sqrt(count / most)}%` }),
+    ),
+  );
 }
 
 function drawThreshold(u, x, text, moved) {
@@ -61,17 +69,21 @@ function drawThreshold(u, x, text, moved) {
 
 function nearestSamples(state) {
   const { entry, sources, sign, value } = state;
-  const all = sources.flatMap((source) => {
-    const at = source.measures.indexOf(curveOf(source, entry.measure));
-    return source.samples.map((sample) => [sample.values[at], sample]).filter(([found]) => found !== null);
-  }).sort(([a], [b]) => Math.abs(a - value) - Math.abs(b - value));
+  const all = sources
+    .flatMap((source) => {
+      const at = source.measures.indexOf(curveOf(source, entry.measure));
+      return source.samples.map((sample) => [sample.values[at], sample]).filter(([found]) => found !== null);
+    })
+    .sort(([a], [b]) => Math.abs(a - value) - Math.abs(b - value));
   const side = (holds) => {
     const nearest = all.filter(([found]) => SIGNS[sign](found, value) === holds).slice(0, 2);
     const title = entry.decisive === false ? (holds ? "Meet it" : "Do not meet it") : holds ? "Would go" : "Would pass";
-    return h(holds ? "div.side.failing" : "div.side.passing",
+    return h(
+      holds ? "div.side.failing" : "div.side.passing",
       h("h4", h(holds ? "i.rule" : "i.kept"), `${title}: the nearest samples`),
       nearest.map(([found, sample]) => quote(sample, h("b.value", number(found)))),
-      !nearest.length && h("p.empty", "No sampled document lies on this side."));
+      !nearest.length && h("p.empty", "No sampled document lies on this side."),
+    );
   };
   return sign[0] === "<" ? [side(true), side(false)] : [side(false), side(true)];
 }
@@ -86,7 +98,9 @@ function outcome({ entry, distribution, sign, value }) {
     h("b.share", percent(total - count, total)),
     entry.decisive === false ? ` do not meet this part of the rule; ${about}` : ` pass this threshold; ${about}`,
     `${whole(count)} of ${plural(total, "document")} ${entry.decisive === false ? "do" : "fail it"}`,
-    shift ? `, ${whole(Math.abs(shift))} ${shift > 0 ? "more" : "fewer"} than at the recipe’s ${number(entry.value)}.` : ".",
+    shift
+      ? `, ${whole(Math.abs(shift))} ${shift > 0 ? "more" : "fewer"} than at the recipe’s ${number(entry.value)}.`
+      : ".",
     distribution.missing > 0 && ` ${whole(distribution.missing)} have no value.`,
   ];
 }
@@ -96,18 +110,35 @@ function explorer() {
   if (!ruled.length && !others.length) return null;
   const state = {};
   // A bar of whole numbers lies wholly on one side of the line.
-  const line = (value) => state.distribution.position(
-    state.distribution.discrete ? (["<", ">="].includes(state.sign) ? Math.ceil(value) : Math.floor(value) + 1) : value);
-  const chart = barChart("Documents by value", ["kept", "rule"], { height: 230, draw(u) {
-    if (!state.entry) return;
-    const { entry, value } = state;
-    const same = entry.rule && value === entry.value;
-    if (entry.rule && !same) drawThreshold(u, line(entry.value), "recipe", false);
-    drawThreshold(u, line(value), `${same ? "recipe: " : ""}${number(value)}`, true);
-  } });
-  const slider = h("input", { type: "range", "aria-label": "Threshold", oninput: () => move(state.stops[slider.value]) });
-  const typed = h("input", { type: "number", step: "any", "aria-label": "Threshold value",
-    oninput: () => Number.isFinite(typed.valueAsNumber) && move(typed.valueAsNumber, true) });
+  const line = (value) =>
+    state.distribution.position(
+      state.distribution.discrete
+        ? ["<", ">="].includes(state.sign)
+          ? Math.ceil(value)
+          : Math.floor(value) + 1
+        : value,
+    );
+  const chart = barChart("Documents by value", ["kept", "rule"], {
+    height: 230,
+    draw(u) {
+      if (!state.entry) return;
+      const { entry, value } = state;
+      const same = entry.rule && value === entry.value;
+      if (entry.rule && !same) drawThreshold(u, line(entry.value), "recipe", false);
+      drawThreshold(u, line(value), `${same ? "recipe: " : ""}${number(value)}`, true);
+    },
+  });
+  const slider = h("input", {
+    type: "range",
+    "aria-label": "Threshold",
+    oninput: () => move(state.stops[slider.value]),
+  });
+  const typed = h("input", {
+    type: "number",
+    step: "any",
+    "aria-label": "Threshold value",
+    oninput: () => Number.isFinite(typed.valueAsNumber) && move(typed.valueAsNumber, true),
+  });
   const reset = h("button.plain", { onclick: () => (move(state.entry.value), slider.focus()) }, "Reset");
   const [head, signs, sides] = [h("div.head"), h("span"), h("div.pair")];
   const result = h("p.outcome", { "aria-live": "polite" });
@@ -137,11 +168,28 @@ function explorer() {
   function choose(entry) {
     Object.assign(state, { entry, sign: entry.sign ?? ">", value: entry.value });
     const names = entry.sources.length < 5 ? entry.sources.map((source) => source.name).join(", ") : "many sources";
-    const rule = entry.rule ? [`Rule ${entry.rule}: `, h("code", entry.sources[0].rules[entry.rule])] : "Try a threshold";
-    fill(head, h("div", h("h3", h("code", entry.measure)), h("small", rule, ` in ${names}`)), sourcePicker(entry.sources, narrow));
+    const rule = entry.rule
+      ? [`Rule ${entry.rule}: `, h("code", entry.sources[0].rules[entry.rule])]
+      : "Try a threshold";
+    fill(
+      head,
+      h("div", h("h3", h("code", entry.measure)), h("small", rule, ` in ${names}`)),
+      sourcePicker(entry.sources, narrow),
+    );
     const turn = (sign) => (Object.assign(state, { sign }), move(state.value));
-    fill(signs, entry.rule ? `${entry.decisive ? "Drop if" : "If"} ${PRETTY[entry.sign]}`
-      : select("Drop if", [[">", ">"], ["<", "<"]], turn));
+    fill(
+      signs,
+      entry.rule
+        ? `${entry.decisive ? "Drop if" : "If"} ${PRETTY[entry.sign]}`
+        : select(
+            "Drop if",
+            [
+              [">", ">"],
+              ["<", "<"],
+            ],
+            turn,
+          ),
+    );
     narrow(entry.sources);
   }
 
@@ -152,15 +200,34 @@ function explorer() {
   };
   for (const type of ["pointerdown", "pointermove"]) chart.plot.over.addEventListener(type, drag);
 
-  const first = ruled.find((entry) => entry.sources.some((source) => source.dropped[entry.rule])) ?? ruled[0] ?? others[0];
-  const option = (entry) => h("label",
-    h("input", { type: "radio", name: "measure", checked: entry === first, onchange: () => choose(entry) }),
-    h("span.option", h("span", h("b", entry.rule ?? entry.measure.replaceAll("_", "_\u200b")),
-      entry.rule && h("small", `${PRETTY[entry.sign]} ${number(entry.value)}`)), sparkline(entry)));
-  const list = h("div.options", { role: "radiogroup", "aria-label": "Attribute" },
-    ruled.length > 0 && h("h4", "In rules"), ruled.map(option),
-    others.length > 0 && h("h4", "Other attributes"), others.map(option));
+  const dropped = (entry) => sum(entry.sources, (source) => source.dropped[entry.rule]);
+  const first = ruled.toSorted((a, b) => dropped(b) - dropped(a))[0] ?? others[0];
+  const option = (entry) =>
+    h(
+      "label",
+      h("input", { type: "radio", name: "measure", checked: entry === first, onchange: () => choose(entry) }),
+      h(
+        "span.option",
+        h(
+          "span",
+          h("b", entry.rule ?? entry.measure.replaceAll("_", "_\u200b")),
+          entry.rule && h("small", `${PRETTY[entry.sign]} ${number(entry.value)}`),
+        ),
+        sparkline(entry),
+      ),
+    );
+  const list = h(
+    "div.options",
+    { role: "radiogroup", "aria-label": "Attribute" },
+    ruled.length > 0 && h("h4", "In rules"),
+    ruled.map(option),
+    others.length > 0 && h("h4", "Other attributes"),
+    others.map(option),
+  );
   choose(first);
-  return h("div.card.explorer", h("div.list", list),
-    h("div.panel", head, chart.node, h("div.controls", signs, typed, slider, reset), result, sides));
+  return h(
+    "div.card.explorer",
+    h("div.list", list),
+    h("div.panel", head, chart.node, h("div.controls", signs, typed, slider, reset), result, sides),
+  );
 }

@@ -1,7 +1,12 @@
 // Where each source's documents went.
 
-const KINDS = [["kept", "Kept"], ["rule", "Dropped by a rule"], ["duplicate", "Duplicate"],
-  ["contaminated", "Holds a test item"], ["other", "Edited out or unreadable"]];
+const KINDS = [
+  ["kept", "Kept"],
+  ["rule", "Dropped by a rule"],
+  ["duplicate", "Duplicate"],
+  ["contaminated", "Holds a test item"],
+  ["other", "Edited out or unreadable"],
+];
 
 function kindOf(cause) {
   if (figures.dedupe.some((method) => method.name === cause)) return "duplicate";
@@ -44,10 +49,18 @@ function causeRows(sources, cause, left, read) {
   const samples = sources.flatMap((source) => source.samples.filter((sample) => sample.cause === cause)).slice(0, 4);
   const examples = h("tr.examples", { hidden: true }, h("td", { colSpan: 6 }));
   const open = () => {
-    fill(examples.firstChild, h("div.pair", samples.map((sample) => quote(sample))));
+    fill(
+      examples.firstChild,
+      h(
+        "div.pair",
+        samples.map((sample) => quote(sample)),
+      ),
+    );
     name.setAttribute("aria-expanded", !(examples.hidden = !examples.hidden));
   };
-  const name = samples.length ? h("button.name", { onclick: open, "aria-expanded": false }, cause) : h("span.name", cause);
+  const name = samples.length
+    ? h("button.name", { onclick: open, "aria-expanded": false }, cause)
+    : h("span.name", cause);
   const what = { duplicate: "duplicates", contaminated: "holds a test item", other: "nothing left" }[kind];
   const where = having.length < sources.length && having.length < 4 && ` in ${having.join(", ")}`;
   const row = [
@@ -71,7 +84,14 @@ function steps(sources) {
   let left = read - rejected;
   if (rejected) {
     const shape = bar(["faint", left / read], ["other", rejected / read]);
-    rows.push([note("unreadable", "set aside in rejected/"), shape, `−${whole(rejected)}`, percent(rejected, read), "", ""]);
+    rows.push([
+      note("unreadable", "set aside in rejected/"),
+      shape,
+      `−${whole(rejected)}`,
+      percent(rejected, read),
+      "",
+      "",
+    ]);
   }
   for (const cause of causesOf(sources)) {
     const [count, more] = causeRows(sources, cause, left, read);
@@ -85,20 +105,39 @@ function steps(sources) {
   for (const mix of figures.mixes) {
     const [count, size] = ["documents", mix.unit].map((key) => total((s) => own(mix.sources, s.name)?.[key] ?? 0));
     const name = [`Mixed into ${mix.name}`, h("small", "repeats included")];
-    rows.push(strong(name, count, mix.unit === "bytes" ? bytes(size) : `${brief(size)} tokens`, ""));
+    rows.push(
+      strong(name, count, mix.unit === "bytes" ? bytes(size) : `${(size < 1e5 ? whole : brief)(size)} tokens`, ""),
+    );
   }
   return table("Steps", ["Step", "Remaining.wide.extra", "Documents.n", "Of read.n.extra", "Alone.n", "Text.n"], rows);
 }
 
 function funnel() {
   const [bars, details] = [h("div", sourceBars(false)), h("div.steps", steps(figures.sources))];
-  const unit = toggle("Unit", [["Documents", false], ["Bytes", true]], (inBytes) => fill(bars, sourceBars(inBytes)));
+  const unit = toggle(
+    "Unit",
+    [
+      ["Documents", false],
+      ["Bytes", true],
+    ],
+    (inBytes) => fill(bars, sourceBars(inBytes)),
+  );
   return [
     h("div.card", h("div.head", h("h3", "By source"), unit), bars, legend(...KINDS)),
-    h("div.card",
-      h("div.head", h("h3", "Step by step"), sourcePicker(figures.sources, (chosen) => fill(details, steps(chosen)))),
+    h(
+      "div.card",
+      h(
+        "div.head",
+        h("h3", "Step by step"),
+        sourcePicker(figures.sources, (chosen) => fill(details, steps(chosen))),
+      ),
       details,
-      h("p.hint", "A document counts under the first step that drops it. ", h("b", "Alone"),
-        " counts those that no other rule matches, which would pass on without this one. Open a step for examples.")),
+      h(
+        "p.hint",
+        "A document counts under the first step that drops it. ",
+        h("b", "Alone"),
+        " counts those that no other rule matches, which would pass on without this one. Open a step for examples.",
+      ),
+    ),
   ];
 }

@@ -32,7 +32,11 @@ const plural = (count, noun) => `${whole(count)} ${noun}${Math.round(count) === 
 
 function percent(part, total = 1) {
   const share = total ? (100 * part) / total : 0;
-  return share > 1e-9 && share < 0.05 ? "<0.1%" : share > 99.95 && share < 100 - 1e-9 ? ">99.9%" : `${share.toFixed(1)}%`;
+  return share > 1e-9 && share < 0.05
+    ? "<0.1%"
+    : share > 99.95 && share < 100 - 1e-9
+      ? ">99.9%"
+      : `${share.toFixed(1)}%`;
 }
 
 function bytes(count) {
@@ -52,20 +56,42 @@ function bar(...segments) {
   return h("span.bar", { "aria-hidden": true }, parts);
 }
 
-const legend = (...entries) => h("p.legend", entries.map(([kind, text]) => h("span", h(`i.${kind}`), text)));
+const legend = (...entries) =>
+  h(
+    "p.legend",
+    entries.map(([kind, text]) => h("span", h(`i.${kind}`), text)),
+  );
 
 /** `columns` are "Title" or "Title.class", where the class is `n` for numbers, `wide` for bars or `extra`. */
 function table(label, columns, rows) {
-  const kinds = columns.map((column) => column.split(".").slice(1).map((kind) => `.${kind}`).join(""));
-  const head = h("tr", columns.map((column, at) => h(`th${kinds[at]}`, { scope: "col" }, column.split(".")[0])));
+  const kinds = columns.map((column) =>
+    column
+      .split(".")
+      .slice(1)
+      .map((kind) => `.${kind}`)
+      .join(""),
+  );
+  const head = h(
+    "tr",
+    columns.map((column, at) => h(`th${kinds[at]}`, { scope: "col" }, column.split(".")[0])),
+  );
   const body = rows.map((row) =>
-    row instanceof Node ? row : h(row.kind ? `tr.${row.kind}` : "tr", row.map((cell, at) => h(`td${kinds[at]}`, cell))));
+    row instanceof Node
+      ? row
+      : h(
+          row.kind ? `tr.${row.kind}` : "tr",
+          row.map((cell, at) => h(`td${kinds[at]}`, cell)),
+        ),
+  );
   return h("div.scroll", { role: "group", "aria-label": label }, h("table", h("thead", head), h("tbody", body)));
 }
 
 function select(label, options, changed) {
-  const control = h("select", { onchange: () => changed(options[control.selectedIndex][1]) },
-    options.map(([text]) => h("option", text)));
+  const control = h(
+    "select",
+    { onchange: () => changed(options[control.selectedIndex][1]) },
+    options.map(([text]) => h("option", text)),
+  );
   return h("label.field", label, control);
 }
 
@@ -77,24 +103,33 @@ function sourcePicker(sources, changed) {
 let groups = 0;
 function toggle(label, options, changed) {
   const name = `toggle-${groups++}`;
-  return h("div.toggle", { role: "radiogroup", "aria-label": label }, options.map(([text, value], at) =>
-    h("label", h("input", { type: "radio", name, checked: !at, onchange: () => changed(value) }), h("span", text))));
+  return h(
+    "div.toggle",
+    { role: "radiogroup", "aria-label": label },
+    options.map(([text, value], at) =>
+      h("label", h("input", { type: "radio", name, checked: !at, onchange: () => changed(value) }), h("span", text)),
+    ),
+  );
 }
 
 /** An excerpt's [kind, text] pieces: plain, masked, marked or a gap. */
 function pieces(parts) {
   // Line breaks become signs, or a page's menu would fill the sample.
-  const lines = (text) => text.split(/\s*\n\s*/).map((line, at) => [at > 0 && h("span.break", { "aria-hidden": true }, " ¶ "), line]);
-  return parts.map(([kind, text]) => [
-    () => lines(text),
-    () => h("span.mask", { title: text ? "Masked by the recipe" : "Removed by the recipe" }, text || "removed"),
-    () => h("mark", lines(text)),
-    () => h("span.gap", " … "),
-  ][kind]());
+  const lines = (text) =>
+    text.split(/\s*\n\s*/).map((line, at) => [at > 0 && h("span.break", { "aria-hidden": true }, " ¶ "), line]);
+  return parts.map(([kind, text]) =>
+    [
+      () => lines(text),
+      () => h("span.mask", { title: text ? "Masked by the recipe" : "Removed by the recipe" }, text || "removed"),
+      () => h("mark", lines(text)),
+      () => h("span.gap", " … "),
+    ][kind](),
+  );
 }
 
 const verdict = (cause) => (cause === null ? h("span.tag.good", "kept") : h("span.tag.bad", `dropped: ${cause}`));
-const place = (sample) => h("span.place", h("code", sample.id), ` ${sample.source}/${sample.file}, line ${sample.line}`);
+const place = (sample) =>
+  h("span.place", h("code", sample.id), ` ${sample.source}/${sample.file}, line ${sample.line}`);
 
 function quote(sample, lead = null, text = sample.text) {
   const body = text.length ? pieces(text) : h("span.gap", "(no text)");
@@ -118,27 +153,53 @@ function barChart(label, layers, { height = 190, draw = () => {} } = {}) {
   let rooted = false; // when one bar would dwarf the rest
   const font = "11px system-ui, sans-serif";
   const axis = { stroke: () => colour("soft"), font, ticks: { show: false } };
-  const fitting = (u) => [...view.ticks.keys()].reduce((shown, x) => {
-    const room = ((x - shown.at(-1)) / view.counts[0].length) * (u.width - 70);
-    return !shown.length || room > 14 + 6.5 * view.ticks.get(x).length ? [...shown, x] : shown;
-  }, []);
-  const plot = new uPlot({
-    width: 300, height, legend: { show: false }, padding: [18, 18, 0, 0],
-    cursor: { x: false, y: false, points: { show: false }, drag: { x: false, y: false } },
-    scales: {
-      x: { time: false, range: () => [0, view.counts[0].length] },
-      y: { range: (u, low, high) => [0, (high || 1) * 1.04] },
+  const fitting = (u) =>
+    [...view.ticks.keys()].reduce((shown, x) => {
+      const room = ((x - shown.at(-1)) / view.counts[0].length) * (u.width - 70);
+      return !shown.length || room > 14 + 6.5 * view.ticks.get(x).length ? [...shown, x] : shown;
+    }, []);
+  const plot = new uPlot(
+    {
+      width: 300,
+      height,
+      legend: { show: false },
+      padding: [18, 18, 0, 0],
+      cursor: { x: false, y: false, points: { show: false }, drag: { x: false, y: false } },
+      scales: {
+        x: { time: false, range: () => [0, view.counts[0].length] },
+        y: { range: (u, low, high) => [0, (high || 1) * 1.04] },
+      },
+      axes: [
+        {
+          ...axis,
+          size: 26,
+          grid: { show: false },
+          splits: fitting,
+          values: (u, xs) => xs.map((x) => view.ticks.get(x)),
+        },
+        {
+          ...axis,
+          size: 46,
+          space: 28,
+          grid: { stroke: () => colour("line"), width: 1 },
+          incrs: Array.from({ length: 39 }, (_, at) => [1, 2, 5][at % 3] * 10 ** Math.floor(at / 3)),
+          values: (u, ys) => ys.map((y) => brief(rooted ? y * y : y)),
+        },
+      ],
+      series: [
+        {},
+        ...layers.map((layer) => ({
+          fill: () => colour(layer),
+          width: 0,
+          points: { show: false },
+          paths: uPlot.paths.bars({ size: [0.86, 64] }),
+        })),
+      ],
+      hooks: { draw: [draw], setCursor: [(u) => say(u.cursor.idx)] },
     },
-    axes: [
-      { ...axis, size: 26, grid: { show: false }, splits: fitting, values: (u, xs) => xs.map((x) => view.ticks.get(x)) },
-      { ...axis, size: 46, space: 28, grid: { stroke: () => colour("line"), width: 1 },
-        incrs: Array.from({ length: 39 }, (_, at) => [1, 2, 5][at % 3] * 10 ** Math.floor(at / 3)),
-        values: (u, ys) => ys.map((y) => brief(rooted ? y * y : y)) },
-    ],
-    series: [{}, ...layers.map((layer) =>
-      ({ fill: () => colour(layer), width: 0, points: { show: false }, paths: uPlot.paths.bars({ size: [0.86, 64] }) }))],
-    hooks: { draw: [draw], setCursor: [(u) => say(u.cursor.idx)] },
-  }, [[], ...view.counts], box);
+    [[], ...view.counts],
+    box,
+  );
   const say = (at) => fill(hint, at != null ? view.describe(at) : label + (rooted ? ", on a square-root scale" : ""));
   plots.add(plot);
   new ResizeObserver(() => box.clientWidth && plot.setSize({ width: box.clientWidth, height })).observe(box);
@@ -146,7 +207,9 @@ function barChart(label, layers, { height = 190, draw = () => {} } = {}) {
     view = next;
     const [totals] = view.counts;
     rooted = totals.length > 6 && Math.max(...totals) > Math.max(0.5 * sum(totals), 50);
-    const heights = view.counts.map((layer) => layer.map((count) => (count > 1e-6 ? count ** (rooted ? 0.5 : 1) : null)));
+    const heights = view.counts.map((layer) =>
+      layer.map((count) => (count > 1e-6 ? count ** (rooted ? 0.5 : 1) : null)),
+    );
     plot.setData([totals.map((_, at) => at + 0.5), ...heights]);
     say(null);
   }

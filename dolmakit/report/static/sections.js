@@ -3,85 +3,56 @@
 function overview() {
   const total = (pick) => sum(figures.sources, pick);
   const [read, kept] = [total((source) => source.read), total((source) => source.kept)];
-  const lost = (kind) => total((source) => sum(Object.entries(source.dropped), ([cause, n]) => (kindOf(cause) === kind) * n));
+  const lost = (kind) =>
+    total((source) => sum(Object.entries(source.dropped), ([cause, n]) => (kindOf(cause) === kind) * n));
   const count = (value) => (value < 1e7 ? whole : brief)(value);
   const tile = (title, value, note) => h("div.card.tile", h("span", title), h("b", value), h("small", note));
-  return h("div.overview",
+  return h(
+    "div.overview",
     h("h1", "What this run did"),
-    h("p.lead", [plural(figures.sources.length, "source"), plural(total((source) => source.shards), "shard"),
-      figures.tokenizer?.name, `seed ${figures.seed}`, `dolmakit ${figures.dolmakit}`].filter(Boolean).join(" · ")),
-    h("div.tiles",
+    h(
+      "p.lead",
+      [
+        plural(figures.sources.length, "source"),
+        plural(
+          total((source) => source.shards),
+          "shard",
+        ),
+        figures.tokenizer?.name,
+        `seed ${figures.seed}`,
+        `dolmakit ${figures.dolmakit}`,
+      ]
+        .filter(Boolean)
+        .join(" · "),
+    ),
+    h(
+      "div.tiles",
       tile("Documents read", count(read), `${bytes(total((source) => source.bytes.read))} of text`),
       tile("Kept", count(kept), `${percent(kept, read)} · ${bytes(total((source) => source.bytes.kept))}`),
       tile("Dropped", count(read - kept), `${percent(read - kept, read)} · ${count(lost("duplicate"))} duplicates`),
-      figures.mixes.slice(0, 3).map((mix) => tile(`Mix ${mix.name}`,
-        mix.unit === "bytes" ? bytes(mix.bytes) : [brief(mix.tokens), h("small", " tokens")],
-        plural(mix.documents, "document")))));
-}
-
-function clusterSizes(method) {
-  const largest = Math.max(method.sizes.at(-1)[0], 6);
-  const edges = [2, 3, 4, 5, 6, 11, 21, 51, 101, 1001, 1e4 + 1, 1e5 + 1].filter((edge) => edge <= largest);
-  const bars = edges.map((low, at) => {
-    const high = (edges[at + 1] ?? largest + 1) - 1;
-    const count = sum(method.sizes, ([size, clusters]) => (size >= low && size <= high) * clusters);
-    return [low === high ? `${low}` : `${brief(low)}–${brief(high)}`, count];
-  });
-  const label = `${method.estimated ? "Estimated clusters" : "Clusters"} by their number of copies`;
-  return countsChart(label, bars, (size, count) => `${plural(count, "cluster")} of ${size} copies`);
-}
-
-function overlap(method) {
-  const rows = method.overlap.toSorted((a, b) => b[2] - a[2]).slice(0, 8)
-    .map(([source, keeper, count]) => [source, keeper, bar(["duplicate", count / method.marked]), whole(count)]);
-  return table("Overlap between sources", ["Dropped from", "Copy kept in", "Share.wide.extra", "Documents.n"], rows);
-}
-
-function pair({ kept, dropped, similarity, stretches }) {
-  const same = stretches.every(([side]) => side === "same");
-  const tags = { same: "span", kept: "ins", dropped: "del" };
-  const lead = same ? "No difference in the text compared" : `Similarity ${similarity.toFixed(2)}`;
-  return h("article.sample.difference",
-    h("div.about", h("b", lead), !same && [h("ins", "only in the kept copy"), h("del", "only in the dropped copy")]),
-    h("p", { dir: "auto" }, stretches.map(([side, parts]) => h(tags[side], pieces(parts)))),
-    h("span.place", "Kept: ", place(kept)), h("span.place", "Dropped: ", place(dropped)));
-}
-
-const more = (title, nodes) => nodes.length > 0 && h("details", h("summary", title), nodes);
-
-function duplicates() {
-  return figures.dedupe.map((method) => {
-    const head = (text) => h("div.head", h("div", h("h3", method.name), h("small", text)));
-    if (!method.marked) return h("div.card", head("No duplicates found."));
-    if (method.sizes) {
-      const clusters = plural(sum(method.sizes, ([, count]) => count), "cluster");
-      return h("div.card", head(`${plural(method.marked, "document")} dropped from ${clusters}, each of which keeps one copy`),
-        h("div.pair", clusterSizes(method), overlap(method)),
-        method.pairs.slice(0, 1).map(pair), more("More pairs", method.pairs.slice(1).map(pair)));
-    }
-    const cuts = figures.sources.flatMap((source) => source.samples.filter((one) => own(one.cuts, method.name)).slice(0, 2));
-    const rate = method.false_positive_rate ? `; false-positive rate ${method.false_positive_rate.toExponential(1)}` : "";
-    return h("div.card",
-      head([`${whole(method.characters)} characters cut from ${plural(method.marked, "document")}${rate}`,
-        cuts.length > 0 && [". The ", h("mark", "marked"), " passages were seen before."]]),
-      h("div.pair", cuts.slice(0, 2).map((sample) => quote(sample, null, sample.cuts[method.name]))));
-  });
-}
-
-function contamination() {
-  if (!figures.decontaminate.length) return null;
-  const rows = figures.decontaminate.map((set) => [h("b", set.name), bar(["contaminated", set.items_found / set.items]),
-    whole(set.items), whole(set.items_found), percent(set.items_found, set.items), whole(set.documents)]);
-  return h("div.card",
-    table("Test sets", ["Test set", "Share found.wide.extra", "Items.n", "Found.n", "Share.n.extra", "In documents.n"], rows),
-    figures.decontaminate.map((set) => more(`Matches with ${set.name}`,
-      set.examples.map((one) => quote(one, h("b", `${one.item} · score ${one.score.toFixed(2)}`))))));
+      figures.mixes
+        .slice(0, 3)
+        .map((mix) =>
+          tile(
+            `Mix ${mix.name}`,
+            mix.unit === "bytes"
+              ? bytes(mix.bytes)
+              : [(mix.tokens < 1e5 ? whole : brief)(mix.tokens), h("small", " tokens")],
+            plural(mix.documents, "document"),
+          ),
+        ),
+    ),
+  );
 }
 
 function contents() {
   const names = new Intl.DisplayNames("en", { type: "language" });
-  const language = (code) => (/^[a-z]{2,3}$/.test(code) && names.of(code) !== code ? [names.of(code), " ", h("code", code)] : code);
-  const cards = [["languages", "Languages", "Language", language], ["domains", "Top domains", "Domain", (host) => host]];
+  const language = (code) =>
+    /^[a-z]{2,3}$/.test(code) && names.of(code) !== code ? [names.of(code), " ", h("code", code)] : code;
+  const cards = [
+    ["languages", "Languages", "Language", language],
+    ["domains", "Top domains", "Domain", (host) => host],
+  ];
   const shown = cards.flatMap(([key, title, column, name]) => {
     const having = figures.sources.filter((source) => source[key].length);
     const listed = (sources) => {
@@ -92,15 +63,35 @@ function contents() {
       }
       const top = [...totals].sort((a, b) => b[1][0] - a[1][0]).slice(0, 10);
       const about = sources.some((source) => source.sampled.documents < source.read - source.rejected) ? "~" : "";
-      const rows = top.map(([label, [read, kept]]) => [name(label),
-        bar(["kept", kept / top[0][1][0]], ["faint", (read - kept) / top[0][1][0]]), about + whole(read), (kept ? about : "") + whole(kept)]);
-      return [table(title, [column, "Share.wide", "Read.n", "Kept.n"], rows),
-        h("p.hint", `In ${sources.map((source) => source.name).slice(0, 8).join(", ")}${sources.length > 8 ? " and others" : ""}.`,
-          about && " Estimated from a sample.")];
+      const rows = top.map(([label, [read, kept]]) => [
+        name(label),
+        bar(["kept", kept / top[0][1][0]], ["faint", (read - kept) / top[0][1][0]]),
+        about + whole(read),
+        (kept ? about : "") + whole(kept),
+      ]);
+      return [
+        table(title, [column, "Share.wide", "Read.n", "Kept.n"], rows),
+        h(
+          "p.hint",
+          `In ${sources
+            .map((source) => source.name)
+            .slice(0, 8)
+            .join(", ")}${sources.length > 8 ? " and others" : ""}.`,
+          about && " Estimated from a sample.",
+        ),
+      ];
     };
     if (!having.length) return [];
     const body = h("div", listed(having));
-    return h("div.card", h("div.head", h("h3", title), sourcePicker(having, (chosen) => fill(body, listed(chosen)))), body);
+    return h(
+      "div.card",
+      h(
+        "div.head",
+        h("h3", title),
+        sourcePicker(having, (chosen) => fill(body, listed(chosen))),
+      ),
+      body,
+    );
   });
   return shown.length ? h("div.pair", shown) : null;
 }
@@ -109,24 +100,60 @@ function mixes() {
   return figures.mixes.map((mix) => {
     const size = mix.unit === "bytes" ? bytes : brief;
     const most = Math.max(...mix.groups.flatMap((group) => [group.share, group.target_share])) || 1;
-    const rows = mix.groups.map((group) => [h("b", group.name),
+    const rows = mix.groups.map((group) => [
+      h("b", group.name),
       h("span.double", bar(["faint", group.target_share / most]), bar(["kept", group.share / most])),
-      percent(group.target_share), percent(group.share), size(group[mix.unit]), `${group.repeats.toFixed(2)}×`]);
+      percent(group.target_share),
+      percent(group.share),
+      size(group[mix.unit]),
+      `${group.repeats.toFixed(2)}×`,
+    ]);
     const lengths = Object.keys(mix.lengths).map(Number);
     const bars = [];
     for (let low = Math.min(...lengths); low <= Math.max(...lengths); low = 2 * low || 1) {
-      bars.push([`${low < 1024 ? low : low < 2 ** 20 ? `${low >> 10}K` : `${low / 2 ** 20}M`}+`, mix.lengths[low] ?? 0]);
+      bars.push([
+        `${low < 1024 ? low : low < 2 ** 20 ? `${low >> 10}K` : `${low / 2 ** 20}M`}+`,
+        mix.lengths[low] ?? 0,
+      ]);
     }
-    const columns = ["Group", "Share.wide.extra", "Target.n", "Reached.n", `${mix.unit === "bytes" ? "Text" : "Tokens"}.n.extra`, "Repeats.n"];
-    return h("div.card",
-      h("div.head", h("div", h("h3", mix.name), h("small", `${whole(mix[mix.unit])} ${mix.unit} in `,
-        `${plural(mix.documents, "document")} · ${plural(mix.shards, "shard")}, ${bytes(mix.files)} on disk`))),
-      h("div.pair.uneven",
-        h("div", table(`Groups of ${mix.name}`, columns, rows),
+    const columns = [
+      "Group",
+      "Share.wide.extra",
+      "Target.n",
+      "Reached.n",
+      `${mix.unit === "bytes" ? "Text" : "Tokens"}.n.extra`,
+      "Repeats.n",
+    ];
+    return h(
+      "div.card",
+      h(
+        "div.head",
+        h(
+          "div",
+          h("h3", mix.name),
+          h(
+            "small",
+            `${whole(mix[mix.unit])} ${mix.unit} in `,
+            `${plural(mix.documents, "document")} · ${plural(mix.shards, "shard")}, ${bytes(mix.files)} on disk`,
+          ),
+        ),
+      ),
+      h(
+        "div.pair.uneven",
+        h(
+          "div",
+          table(`Groups of ${mix.name}`, columns, rows),
           mix.all_groups > rows.length && h("p.hint", `The largest of ${whole(mix.all_groups)} groups.`),
-          h("div.extra", legend(["faint", "Target"], ["kept", "Reached"]))),
-        bars.length > 0 && countsChart(`Documents by length in ${mix.unit}`, bars,
-          (length, count) => `${plural(count, "document")} of ${length} ${mix.unit}`)));
+          h("div.extra", legend(["faint", "Target"], ["kept", "Reached"])),
+        ),
+        bars.length > 0 &&
+          countsChart(
+            `Documents by length in ${mix.unit}`,
+            bars,
+            (length, count) => `${plural(count, "document")} of ${length} ${mix.unit}`,
+          ),
+      ),
+    );
   });
 }
 
@@ -134,29 +161,54 @@ function timings() {
   if (!figures.timings.length) return null;
   const total = sum(figures.timings, ([, seconds]) => seconds);
   const most = Math.max(...figures.timings.map(([, seconds]) => seconds));
-  const rows = figures.timings.map(([title, seconds, size]) =>
-    [title, bar(["kept", seconds / most]), duration(seconds), size ? (size / seconds / 1e6).toFixed(1) : "–"]);
+  const rows = figures.timings.map(([title, seconds, size]) => [
+    title,
+    bar(["kept", seconds / most]),
+    duration(seconds),
+    size ? (size / seconds / 1e6).toFixed(size < seconds * 1e6 ? 2 : 1) : "–",
+  ]);
   rows.push(Object.assign(["Total", "", duration(total), ""], { kind: "total" }));
   return h("div.card", table("Stages", ["Stage", "Share.wide", "Time.n", "MB/s.n"], rows));
 }
 
 const SECTIONS = [
   ["Funnel", "Every document that was read is kept, or dropped for a named cause.", funnel],
-  ["Thresholds", "Move a threshold to see what it would keep. Each is shown by itself, over all documents read.", explorer],
+  [
+    "Thresholds",
+    "Move a threshold to see what it would keep. Each is shown by itself, over all documents read.",
+    explorer,
+  ],
   ["Duplicates", "Each method sees only what the steps before it kept.", duplicates],
   ["Contamination", "Documents that hold an item of a test set are dropped.", contamination],
   ["Contents", "The languages and sites that were read, and how much of each was kept.", contents],
   ["Mixes", "Repeats is how often a group’s documents appear; under 1×, only some were needed.", mixes],
   ["Time", "For each stage, the last run in which it had work to do.", timings],
-  ["Recipe", "With presets and overrides applied, and without the places where files lie.",
-    () => h("pre.card", { tabIndex: 0 }, figures.recipe)],
+  [
+    "Recipe",
+    "With presets and overrides applied, and without the places where files lie.",
+    () => h("pre.card", { tabIndex: 0 }, figures.recipe),
+  ],
 ];
 
 {
-  const built = SECTIONS.map(([title, lead, build]) => [title, lead, [build() ?? []].flat()]).filter(([, , body]) => body.length);
-  fill(document.querySelector("nav"), built.map(([title]) => h("a", { href: `#${title.toLowerCase()}` }, title)));
-  fill(document.querySelector("main"), overview(),
-    built.map(([title, lead, body]) => h("section", { id: title.toLowerCase() }, h("h2", title), h("p.lead", lead), body)),
-    h("p.hint", "To follow one document through the run: ", h("code", "dolmakit explain OUTPUT ID"),
-      ". Samples show the recipe’s masks; anything that it does not mask is shown as it was read."));
+  const built = SECTIONS.map(([title, lead, build]) => [title, lead, [build() ?? []].flat()]).filter(
+    ([, , body]) => body.length,
+  );
+  fill(
+    document.querySelector("nav"),
+    built.map(([title]) => h("a", { href: `#${title.toLowerCase()}` }, title)),
+  );
+  fill(
+    document.querySelector("main"),
+    overview(),
+    built.map(([title, lead, body]) =>
+      h("section", { id: title.toLowerCase() }, h("h2", title), h("p.lead", lead), body),
+    ),
+    h(
+      "p.hint",
+      "To follow one document through the run: ",
+      h("code", "dolmakit explain OUTPUT ID"),
+      ". Samples show the recipe’s masks; anything that it does not mask is shown as it was read.",
+    ),
+  );
 }

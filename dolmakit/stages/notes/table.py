@@ -15,7 +15,7 @@ from dolmakit.kernels.strings import Strings
 from dolmakit.rules.values import score
 
 MAX_KEYS = 2000
-_LABELS = 8
+_LABELS = 10
 _DECODED = 16  # rows at a time
 
 
@@ -69,9 +69,10 @@ def _bare_number(value: bytes) -> float:
 
 
 def worth_showing(rows: Sequence[int]) -> list[int]:
-    """Of a set's keys, given how many rows have each: those that all have, or else the commonest labels."""
-    most, order = max(rows, default=0), sorted(range(len(rows)), key=lambda number: -rows[number])
-    return [number for rank, number in enumerate(order) if rows[number] and (rows[number] == most or rank < _LABELS)]
+    """Of a set's keys, given how many rows have each: all but the rare ones among many labels."""
+    usual = [number for number, count in enumerate(rows) if count and 2 * count >= max(rows)]
+    others = sorted({number for number, count in enumerate(rows) if count} - {*usual}, key=lambda n: (-rows[n], n))
+    return usual + others[:_LABELS]
 
 
 def shown(key: str, *, spans: bool = False) -> str:

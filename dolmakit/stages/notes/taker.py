@@ -4,9 +4,9 @@ Each file is named after all that it depends on, so one that is there is fresh, 
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -46,7 +46,7 @@ class Order:
     path: str
     rows: int  # to sample for the attributes that no rule uses
     excerpts: int  # of those, to quote
-    lines: Mapping[int, tuple[int, int] | None] = field(default_factory=dict)  # to quote around a span, or whole
+    lines: Sequence[tuple[int, tuple[int, int] | None]] = ()  # to quote around a span, or else whole
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,10 @@ class Noting:
 def ids_file(folder: str, shard: Shard) -> str:
     """It holds two int64 for each readable document: the hash of its id, and its line."""
     return f"{folder}/ids/{hashlib.sha256(msgspec.msgpack.encode(shard.identity)).hexdigest()[:32]}"
+
+
+def asked_key(line: int, span: Sequence[int] | None) -> str:
+    return "/".join(map(str, [line, *(span or ())]))
 
 
 def noted(view: "View", batches: Iterator["Survivors"]) -> Iterator["Survivors"]:
@@ -112,7 +116,7 @@ class _Taker:
         self._strata = {ANY: _Lowest(order.excerpts)} | {cause: _Lowest(PER_RULE) for cause in view.drops}
         self._strata |= {edit.spans: _Lowest(1) for edit in self._cuts}
         self._quoted: list[dict[str, Any]] = []
-        self._asked: dict[int, Any] = {}
+        self._asked: dict[str, Any] = {}
         self._readers: dict[str, Any] = {}
         self._held: list[dict[str, Any]] = []  # for each batch, the columns of the rows that are sampled or quoted
         self._has_fields = True
@@ -127,7 +131,7 @@ class _Taker:
         among |= {edit.spans: survivors.kept & (judged.spans(edit.name).counts > 0) for edit in self._cuts}
         entering = {name: self._strata[name].admit(draws, rows) for name, rows in among.items()}
         quoted = np.any(list(entering.values()), axis=0)
-        asked = np.isin(batch.line_numbers, list(self._order.lines)) if self._order.lines else quoted & False
+        asked = np.isin(batch.line_numbers, [line for line, _ in self._order.lines])
         if len(rows := np.flatnonzero(quoted | asked)):
             self._quote(survivors, rows, draws, entering, measured)
         self._hold(survivors, np.flatnonzero(self._sampled.admit(draws) | quoted), draws)
@@ -146,10 +150,9 @@ class _Taker:
                 if replacement and end - start > 5 and start < len(text):
                     id = id.replace(text[start:end], replacement)
             about: dict[str, Any] = {"id": id[:200], "file": batch.shard.name, "line": line, "cause": cause}
-            if line in self._order.lines:
-                span = self._order.lines[line]
+            for span in (span for number, span in self._order.lines if number == line):
                 window = (EXCERPT + CONTEXT, max(span[0] - CONTEXT, 0), [span]) if span else (WHOLE, 0, [])
-                self._asked[line] = about | {"text": excerpt(text, masks[row], *window)}
+                self._asked[asked_key(line, span)] = about | {"text": excerpt(text, masks[row], *window)}
             if strata := [name for name, mask in entering.items() if mask[row]]:
                 about |= {"draw": float(draws[row]), "strata": strata, "values": own}
                 about["text"], about["cuts"] = excerpt(text, masks[row], EXCERPT), {}

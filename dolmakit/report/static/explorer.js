@@ -205,6 +205,7 @@ function explorer() {
   const option = (entry) =>
     h(
       "label",
+      { title: entry.measure },
       h("input", { type: "radio", name: "measure", checked: entry === first, onchange: () => choose(entry) }),
       h(
         "span.option",

@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from dolmakit.stages.tally import Survivors
 
 EXCERPT, CONTEXT, WHOLE = 420, 100, 100_000  # characters
-PER_RULE = 3
+PER_RULE = 2
 FIELDS = {
     "url": (("metadata", "url"), ("url",)),
     "language": (("metadata", "language"), ("metadata", "lang"), ("language",), ("lang",)),
@@ -114,6 +114,7 @@ class _Taker:
         self._cuts = [edit for edit in view.edits if edit not in noting.masks]  # of duplicate passages
         self._sampled = _Lowest(order.rows)
         self._strata = {ANY: _Lowest(order.excerpts)} | {cause: _Lowest(PER_RULE) for cause in view.drops}
+        self._strata |= {f"{cause}/first": _Lowest(1) for cause in view.drops}
         self._strata |= {edit.spans: _Lowest(1) for edit in self._cuts}
         self._quoted: list[dict[str, Any]] = []
         self._asked: dict[str, Any] = {}
@@ -128,6 +129,7 @@ class _Taker:
         for measure, values in measured.items():
             self._sketches[measure].add(values)
         among: dict[str, Any] = {ANY: True} | dict(zip(self._view.drops, judged.matches, strict=True))
+        among |= {f"{cause}/first": judged.causes == number for number, cause in enumerate(self._view.drops)}
         among |= {edit.spans: survivors.kept & (judged.spans(edit.name).counts > 0) for edit in self._cuts}
         entering = {name: self._strata[name].admit(draws, rows) for name, rows in among.items()}
         quoted = np.any(list(entering.values()), axis=0)

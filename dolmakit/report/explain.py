@@ -227,7 +227,9 @@ def _not_drawn(mix: MixRecord, groups: Mapping[str, Any], judged: Judged) -> str
         group += f"/{Rule(rules['by']).labels(judged)[0] or NO_LABEL}"
     if "score" in rules:
         score = _value(rules["score"], judged)
-        return f"'{group}' chooses by rank in `{rules['score']}`, and at {spelt(score)} it was out of range or not drawn"
+        return (
+            f"'{group}' chooses by rank in `{rules['score']}`, and at {spelt(score)} it was out of range or not drawn"
+        )
     return f"it was not drawn: the mix needs {groups.get(group, {}).get('repeats', 0):.1%} of '{group}'"
 
 

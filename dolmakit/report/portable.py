@@ -14,6 +14,7 @@ from dolmakit.recipe.settings import Recipe
 
 _NEVER_FILES = {"drop", "edit", "fields", "where", "by", "score", "keep", "scope", "field", "sources", "fim"}
 _ALWAYS_FILES = {"decontaminate", "documents", "against", "save_index"}
+_SECRET = re.compile(r"(?i).*((api|access|secret).?key|secret|password|authorization)|((hf|auth|access|api).)?token")
 _ELSEWHERE = re.compile(r"(https?|s3|gs|hf|file)://[^\s\\^|]+|(\S*/)?\$\{\w+\}\S*|~/.*", re.IGNORECASE)
 
 
@@ -68,6 +69,8 @@ class _Files:
             return {inner: self.renamed(item, inner) for inner, item in value.items()}
         if isinstance(value, list):
             return [self.renamed(item, key) for item in value]
+        if isinstance(value, str) and _SECRET.fullmatch(str(key)) and not re.fullmatch(r"\$\{\w+\}", value):
+            return "WITHHELD"  # a tagger's option
         if not isinstance(value, str) or not (key in _ALWAYS_FILES or self._is_location(value)):
             return value
         path = re.split("[?#]", value)[0] if value.lower().startswith("http") else value

@@ -40,11 +40,15 @@ def test_a_published_recipe_has_no_places_or_secrets(tmp_path, monkeypatch):
         (tmp_path / name / "m.bin").touch()
     tag = [{"use": "x", "models": [tmp_path / "a/m.bin", f"{tmp_path}/b/m.bin", "${MODELS}/n.bin"]}]
     tag += [{"use": "y", "list": "https://me:pw@host/w.txt?token=pw", "patterns": [r"https://\S+", "/", "a/b"]}]
+    tag += [{"use": "z", "api_key": "pw", "eos_token": "end"}]
     recipe = {"output": "s3://bucket/out", "sources": {"web": "https://me:pw@host/a.jsonl"}, "tag": tag}
     assert portable(load(recipe)) == yaml.safe_load(r"""
         output: out
         sources: {web: web/documents}
-        tag: [{use: x, models: [m.bin, 2/m.bin, n.bin]}, {use: y, list: w.txt, patterns: ['https://\S+', /, a/b]}]
+        tag:
+        - {use: x, models: [m.bin, 2/m.bin, n.bin]}
+        - {use: y, list: w.txt, patterns: ['https://\S+', /, a/b]}
+        - {use: z, api_key: WITHHELD, eos_token: end}
     """)
 
 

@@ -5,10 +5,11 @@ bits within each run, keeping their order, so a range of keys costs one read a c
 Saved dedupe indexes are run files: see docs/formats.md before changing this.
 """
 
+import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import msgspec
 import numpy as np
@@ -25,7 +26,7 @@ RUN_BYTES = 16 << 20
 _TRAILER = struct.Struct("<qq8s")  # the footer's size, the version, the mark
 _MARK = b"DOLMARUN"
 _MOST_PIECES = 1 << 14  # of a run: a tiny piece takes far more memory than its bytes
-_GAP = 32  # rows that are cheaper to read than to seek past
+_GAP = 1 << 10  # bytes that are cheaper to read than to seek past
 
 Records = dict[str, Any]  # columns of equal length: arrays of one or two dimensions, or `Strings`
 
@@ -190,14 +191,39 @@ class RunReader:
 
     def at_rows(self, rows: Array, names: Iterable[str]) -> Records:
         """The records at these row numbers, which ascend."""
-        pieces, base = [], 0
-        for run in self._runs:
-            own = rows[slice(*np.searchsorted(rows, [base, base + run.rows]))] - base
-            for near in np.split(own, np.flatnonzero(np.diff(own) > _GAP) + 1) if len(own) else ():
-                piece = take(self._rows(run, int(near[0]), int(near[-1]) + 1, names), near - near[0])
-                pieces.append(compact(piece))
-            base += run.rows
-        return concatenate(pieces)
+        bases = offsets_of(np.array([run.rows for run in self._runs], np.int64))
+        owners = np.searchsorted(bases, rows, "right") - 1
+        within, records = rows - bases[owners], Records()
+        for name in names:
+            columns = [run.columns[name] for run in self._runs]
+            at, offsets_at = np.array([(column.at, column.offsets_at) for column in columns])[owners].T
+            kind, shape = np.dtype(columns[0].dtype), columns[0].shape
+            if columns[0].offsets_at < 0:
+                width = kind.itemsize * math.prod(shape)
+                found = self._gather(at + width * within, at + width * (within + 1))
+                records[name] = found.view(kind).reshape(-1, *shape)
+            else:
+                edges = self._gather(offsets_at + 8 * within, offsets_at + 8 * within + 16)
+                starts, ends = edges.view(np.int64).reshape(-1, 2).T
+                found = self._gather(at + kind.itemsize * starts, at + kind.itemsize * ends).view(kind)
+                data = buffer(len(found), kind)
+                data[: len(found)] = found
+                records[name] = Strings.packed(data, ends - starts)
+        return records
+
+    def _gather(self, starts: Array, ends: Array) -> Array:
+        """The bytes of these ranges of the file, which ascend, end to end."""
+        opens = np.append(True, starts[1:] - ends[:-1] > _GAP)
+        firsts, reads = starts[opens], np.cumsum(opens) - 1
+        edges = offsets_of(ends[np.roll(opens, -1)] - firsts)
+        data, stream = buffer(int(edges[-1])), cast(Any, self._stream)
+        target = data.data
+        for first, start, end in zip(firsts.tolist(), edges.tolist(), edges[1:].tolist(), strict=False):
+            stream.seek(first)
+            if stream.readinto(target[start:end]) != end - start:
+                raise DolmakitError(f"{self._path} is cut short or damaged")
+        shifts = (edges[:-1] - firsts)[reads]
+        return Strings(data, starts + shifts, ends + shifts).joined()
 
     def _rows(self, run: _Run, start: int, end: int, names: Iterable[str] | None) -> Records:
         records: Records = {}

@@ -98,7 +98,7 @@ class Documents(DolmaMethod):
 
 @dataclass(frozen=True, kw_only=True)
 class Paragraphs(DolmaMethod):
-    """Each key is a unit, so that a paragraph can repeat itself. A paragraph's note is its span and key count."""
+    """Each key is a unit, so that a paragraph can repeat itself. A paragraph's note is its span and key counts."""
 
     false_positive_rate: float
 
@@ -111,37 +111,39 @@ class Paragraphs(DolmaMethod):
         paragraphs = _split(text, separator)
         filled = np.repeat(text.lengths > 0, paragraphs.counts)
         paragraphs = paragraphs.where(filled & self._compared(paragraphs.text))
-        counts, keys = self._keys(paragraphs.text)
-        paragraphs, counts = paragraphs.where(counts > 0), counts[counts > 0]
+        counts, scored, keys = self._keys(paragraphs.text)
+        paragraphs, counts, scored = paragraphs.where(counts > 0), counts[counts > 0], scored[counts > 0]
         ends = np.minimum(paragraphs.text.ends + len(separator), np.repeat(text.ends, paragraphs.counts))
         edges = unicode.to_characters(text, paragraphs.offsets, paragraphs.text.starts, ends)
-        notes = Strings.packed(np.stack([*edges, counts], axis=1, dtype=np.int32).ravel(), 3 * paragraphs.counts)
-        return Signed(paragraphs.sum(counts), notes, {"key": keys, "unit": np.arange(len(keys), dtype=np.int32)})
+        notes = np.stack([*edges, counts, scored], axis=1, dtype=np.int32).ravel()
+        records = {"key": keys, "unit": np.arange(len(keys), dtype=np.int32)}
+        return Signed(paragraphs.sum(counts), Strings.packed(notes, 4 * paragraphs.counts), records)
 
-    def _keys(self, paragraphs: Strings) -> tuple[Array, Array]:
-        """How many keys each has, and the keys."""
+    def _keys(self, paragraphs: Strings) -> tuple[Array, Array, Array]:
+        """How many keys each has, how many of those make its score, and the keys."""
         by = self.given.paragraphs.by_ngram
         if not by.ngram_length:
-            return np.ones(paragraphs.size, np.int64), hash_strings(paragraphs)
+            ones = np.ones(paragraphs.size, np.int64)
+            return ones, ones, hash_strings(paragraphs)
         offsets, keys = terms.ngram_hashes(word_segments(paragraphs), by.ngram_length)
-        sizes = np.diff(offsets)
-        if by.skip_short_paragraphs and by.stride <= 1:
-            return sizes, keys
-        short = (sizes < 2) & (not by.skip_short_paragraphs)  # compared as a whole
-        used = np.repeat(~short, sizes)
         if by.stride > 1:
-            places = np.arange(len(keys)) - np.repeat(offsets[:-1], sizes)
-            used &= (places == 0) | (places % by.stride == 1)
-        offsets = offsets_of(used)[offsets]
-        keys = np.insert(keys[used], offsets[:-1][short], hash_strings(paragraphs.take(short)))
-        return np.diff(offsets) + short, keys
+            places = np.arange(len(keys)) - np.repeat(offsets[:-1], np.diff(offsets))
+            used = (places == 0) | (places % by.stride == 1)
+            offsets, keys = offsets_of(used)[offsets], keys[used]
+        sizes = np.diff(offsets)
+        if by.skip_short_paragraphs:
+            return sizes, sizes, keys
+        short = sizes < 2  # compared as a whole, though later paragraphs can match a lone n-gram
+        keys = np.insert(keys, offsets[:-1][short], hash_strings(paragraphs.take(short)))
+        return sizes + short, np.maximum(sizes, 1), keys
 
     def spans(self, documents: Records, hits: Array) -> Spans:
         notes, by = documents["notes"], self.given.paragraphs.by_ngram
-        starts, ends, counts = notes.joined().reshape(-1, 3).T
-        scores = np.add.reduceat(hits, offsets_of(counts)[:-1]) / counts
+        starts, ends, counts, scored = notes.joined().reshape(-1, 4).T
+        firsts = offsets_of(counts)[:-1]
+        scores = np.where(scored == 1, hits[firsts], np.add.reduceat(hits, firsts)) / scored
         repeated = scores >= (by.overlap_threshold if by.ngram_length else 1)
-        return Spans(offsets_of(notes.lengths // 3), starts, ends, scores).where(repeated)
+        return Spans(offsets_of(notes.lengths // 4), starts, ends, scores).where(repeated)
 
     def has_key(self, documents: Records, spans: Spans) -> Array:
         return np.asarray(documents["length"] > 0)

@@ -41,6 +41,8 @@ def test_paragraphs(marks):
     ngrams = "--dedupe.paragraphs.by_ngram.ngram_length 3 --dedupe.paragraphs.by_ngram.overlap_threshold 0.5"
     assert marks(f"{PARAGRAPHS} {ngrams}", a=["q q q q q q", "hi\nhi"]) == [[[0, 11, 0.75]], [[3, 5, 1]]]
     assert marks(f"{PARAGRAPHS} {ngrams} --dedupe.paragraphs.by_ngram.skip_short_paragraphs", a=None)[1] == []
+    assert marks(f"{PARAGRAPHS} {ngrams}", a=["a b c", "a  b c", "a b c d"]) == [[], [], [[0, 7, 0.5]]]
+    assert marks(f"{PARAGRAPHS} --dedupe.skip_empty", a=[" ", ""]) == [[], None]
 
 
 def test_partitions_find_every_duplicate_once(marks):

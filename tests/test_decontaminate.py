@@ -85,6 +85,12 @@ def test_an_unusable_test_set_is_an_error(tmp_path, content, message):
         flagged(tmp_path, ["text"], tmp_path / "quiz.jsonl")
 
 
+def test_a_row_with_too_many_cells_is_an_error(tmp_path):
+    (tmp_path / "quiz.csv").write_text("question,answer\nFirst, name the longest river,Nile\n")
+    with pytest.raises(DolmakitError, match="line 2: the row has 3 cells"):
+        flagged(tmp_path, ["text"], tmp_path / "quiz.csv")
+
+
 def test_the_command_marks_conversations_too(tmp_path):
     write_jsonl(
         tmp_path / "documents/a.jsonl", ["clean", {"messages": [{"role": "user", "content": ITEMS[1]["question"]}]}]

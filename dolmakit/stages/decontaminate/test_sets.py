@@ -1,18 +1,18 @@
 """Read test sets: JSONL, Parquet or CSV with question, answer and passage fields."""
 
-import csv
-import io
 import json
 import posixpath
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 from dolmakit.data import compression, storage
-from dolmakit.data.layout import find_files, is_shard
-from dolmakit.data.lines import MAX_LINE, open_lines
-from dolmakit.data.reader import explain_json
+from dolmakit.data.content import Record
+from dolmakit.data.layout import Fields, Shard, find_files, is_shard
+from dolmakit.data.lines import open_lines
+from dolmakit.data.reader import Rejected, explain_json
+from dolmakit.data.tables import read_table
 from dolmakit.errors import DolmakitError, unknown
 from dolmakit.kernels import json_read
 from dolmakit.options import Check, Location, Name
@@ -66,9 +66,11 @@ class Item(NamedTuple):
 def read_items(test_set: TestSet) -> list[Item]:
     named = {part: name for part, name in vars(test_set.fields).items() if name}
     fields = {part: part for part in vars(test_set.fields)} | named
+    # A table's header is found by these two columns, in any case.
+    columns = Fields(named.get("question") or named.get("passage", "question"), fields["answer"])
     items, seen, known = [], set[str](), set[str]()
     for path, _ in test_set.files():
-        for line, record in _table_rows(path, fields.values()) if _is_table(path) else _json_rows(path):
+        for line, record in _table_rows(path, columns) if _is_table(path) else _json_rows(path):
             known.update(record)
             texts = {part: text for part, name in fields.items() if (text := _text(_value(record, name)))}
             seen.update(texts)
@@ -114,21 +116,13 @@ def _json_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
                 yield number, json.loads(bytes(view), parse_int=str)
 
 
-def _table_rows(path: str, wanted: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """The `wanted` columns may be headed in any case."""
-    names = {name.casefold(): name for name in wanted}
-    csv.field_size_limit(MAX_LINE)
-    try:
-        with storage.open_file(path) as stream:
-            text = compression.codec_of(path).reader(stream).read().decode("utf-8-sig")
-        text = re.sub(r"^sep=.\r?\n", "", text)  # a hint for Excel
-        header = text.lstrip().partition("\n")[0]
-        rows = csv.DictReader(
-            io.StringIO(text.lstrip(), newline=""), delimiter=max(",\t;", key=header.count), strict=True
-        )
-        for row in rows:
-            yield rows.line_num, {names.get(key.strip().casefold(), key.strip()): row[key] for key in row if key}
-    except UnicodeDecodeError:
-        raise DolmakitError(f"{path} is not UTF-8; save it as that") from None
-    except (csv.Error, EOFError) as error:
-        raise DolmakitError(f"{path}: {error}") from None
+def _table_rows(path: str, fields: Fields) -> Iterator[tuple[int, dict[str, Any]]]:
+    for row in read_table(Shard(path, path, fields=fields)):
+        if isinstance(row, Rejected):
+            raise DolmakitError(f"{path}, line {row.line}: {row.cause}")
+        if isinstance(row, Record):
+            try:
+                record = json.loads(row.json.decode())
+            except UnicodeDecodeError:
+                raise DolmakitError(f"{path}, line {row.line}: invalid UTF-8; save the file as UTF-8") from None
+            yield row.line, record

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import IO
 
 from dolmakit.data import progress
+from dolmakit.data.content import Record, open_text
 from dolmakit.data.layout import Shard, is_parquet
 from dolmakit.data.lines import MAX_LINE
 from dolmakit.errors import DolmakitError
-from dolmakit.stages.ingest.inputs import IngestSettings, Record, open_text
+from dolmakit.stages.ingest.inputs import IngestSettings
 
 _BLANK = re.compile(r"[ \t\n]*")
 _LINE_BREAK = re.compile(r"\n[ \t]*")  # a string cannot hold one

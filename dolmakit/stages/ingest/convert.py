@@ -9,19 +9,21 @@ import numpy as np
 
 from dolmakit.data import compression, storage
 from dolmakit.data.batch import Batch
+from dolmakit.data.content import Record
 from dolmakit.data.layout import Fields, Shard
 from dolmakit.data.lines import MAX_LINE
 from dolmakit.data.reader import BATCH_BYTES, BATCH_ROWS, Rejected, parse_batch, read_batches
+from dolmakit.data.tables import read_table
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels.json_read import QUOTE
 from dolmakit.kernels.strings import Strings, join, repeated
-from dolmakit.stages.ingest import arrays, pages, tables
-from dolmakit.stages.ingest.inputs import IngestSettings, Input, Record
+from dolmakit.stages.ingest import arrays, pages
+from dolmakit.stages.ingest.inputs import IngestSettings, Input
 
 CODEC = compression.CODECS[".zst"]
 _READERS: dict[str, Callable[[Shard, IngestSettings], Iterator[Record | Rejected | str]]] = {
     "json": arrays.read_values,
-    "csv": tables.read_table,
+    "csv": lambda shard, settings: read_table(shard, quotes=settings.quotes),
     "text": pages.read_text_file,
     "html": pages.read_html_file,
     "warc": pages.read_warc,

@@ -1,16 +1,14 @@
-"""Which files to read, in what format, and their bytes."""
+"""Which files to read, and in what format."""
 
-import io
 import logging
 import posixpath
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import IO, Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
-from dolmakit.data import compression, progress, storage
+from dolmakit.data import compression, storage
 from dolmakit.data.layout import Fields, Shard, find_files, is_shard
 from dolmakit.errors import DolmakitError, RecipeError
 from dolmakit.options import ByteSize, Count, Location
@@ -42,13 +40,6 @@ class IngestSettings:
 class Input(NamedTuple):
     shard: Shard
     format: Format
-
-
-class Record(NamedTuple):
-    """What a format's reader yields, unless it is a `Rejected`, or a string: the reason to pass something over."""
-
-    line: int
-    json: bytes  # on one line
 
 
 def find_inputs(settings: IngestSettings, *, skip_bad_lines: bool) -> list[Input]:
@@ -99,46 +90,3 @@ def with_distinct_stems(inputs: Sequence[Input]) -> list[Input]:
         Input(replace(shard, name=f"{shard.name}#"), kind) if counts[shard.stem] > 1 else Input(shard, kind)
         for shard, kind in inputs
     ]
-
-
-class Content(io.RawIOBase):
-    """A file's bytes, decompressed. Reading counts as progress, and any failure names the file."""
-
-    def __init__(self, path: str, stored: IO[bytes]) -> None:
-        self.tail = b""  # the last four bytes read
-        self._path, self._stored, self._position, self._size = path, stored, 0, 0
-        self._stream: Any = compression.codec_of(path).reader(stored)
-
-    def readable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._size
-
-    def readinto(self, target: Any) -> int:
-        try:
-            size = int(self._stream.readinto(target))
-        except DolmakitError:
-            raise
-        except Exception as error:  # each codec has error types of its own
-            raise DolmakitError(f"{self._path}: the file is cut short, corrupt or misnamed ({error})") from None
-        if not self.tail and bytes(target[: min(size, 2)]) in (b"\xff\xfe", b"\xfe\xff"):
-            raise DolmakitError(f"{self._path}, line 1: the file is UTF-16; save it as UTF-8")
-        position = max(self._stored.tell(), self._position)
-        progress.advance(position - self._position, size)
-        self._position, self.tail = position, (self.tail + bytes(target[max(size - 4, 0) : size]))[-4:]
-        self._size += size
-        return size
-
-
-@contextmanager
-def open_content(path: str) -> Iterator["io.BufferedReader[Content]"]:
-    with storage.open_file(path) as stored:
-        yield io.BufferedReader(Content(path, stored), 1 << 16)
-
-
-@contextmanager
-def open_text(path: str) -> Iterator[IO[str]]:
-    """With LF for every line end. Invalid bytes pass as surrogates, so that only their record is refused."""
-    with open_content(path) as content:
-        yield io.TextIOWrapper(content, "utf-8-sig", "surrogateescape")

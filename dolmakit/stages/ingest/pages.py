@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from importlib.util import find_spec
 from typing import Any
 
+from dolmakit.data.content import Record, open_content
 from dolmakit.data.layout import Shard
 from dolmakit.data.lines import MAX_LINE
 from dolmakit.data.reader import Rejected
 from dolmakit.errors import DolmakitError
-from dolmakit.stages.ingest.inputs import IngestSettings, Record, open_content
+from dolmakit.stages.ingest.inputs import IngestSettings
 
 TOO_LONG = f"it is longer than {MAX_LINE >> 20} MiB, the limit for a document"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")

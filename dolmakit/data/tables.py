@@ -7,17 +7,17 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
+from dolmakit.data.content import Record, open_text
 from dolmakit.data.layout import Shard
 from dolmakit.data.lines import MAX_LINE
 from dolmakit.data.reader import Rejected
 from dolmakit.errors import DolmakitError
-from dolmakit.stages.ingest.inputs import IngestSettings, Record, open_text
 
 _DELIMITERS = ",\t;|"
 _HEADER_WITHIN = 20  # lines: spreadsheets may have a title above it
 
 
-def read_table(shard: Shard, settings: IngestSettings) -> Iterator[Record | Rejected | str]:
+def read_table(shard: Shard, *, quotes: bool = True) -> Iterator[Record | Rejected | str]:
     csv.field_size_limit(MAX_LINE)
     with open_text(shard.path) as stream:
         lines = iter(partial(stream.readline, MAX_LINE), "")
@@ -29,7 +29,7 @@ def read_table(shard: Shard, settings: IngestSettings) -> Iterator[Record | Reje
         reader = csv.reader(
             itertools.chain(top[above + 1 :], lines),
             delimiter=delimiter,
-            quoting=csv.QUOTE_MINIMAL if settings.quotes else csv.QUOTE_NONE,
+            quoting=csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE,
             skipinitialspace=top[above].count(f"{delimiter} ") >= max(len(names) - 1, 1),  # if the header is so
             strict=True,
         )
@@ -60,7 +60,7 @@ def _header(shard: Shard, top: list[str]) -> tuple[int, str, list[str]]:
     first = next(line for line in top if line.strip()).strip()
     raise DolmakitError(
         f"{shard.path}: no column is named '{shard.fields.text}' (the file starts {first[:100]!r}; "
-        "--text-field can name another)"
+        "name another as the field to read)"
     )
 
 
@@ -86,7 +86,7 @@ def _rows(shard: Shard, reader: Any, above: int) -> Iterator[tuple[int, list[str
     except csv.Error as error:
         raise DolmakitError(
             f"{shard.path}, line {line}: a quoted cell does not end properly ({error}). "
-            "If quotes are plain text in this file, give --no-quotes"
+            "If quotes are plain text in this file, `dolmakit ingest --no-quotes` reads it"
         ) from None
 
 

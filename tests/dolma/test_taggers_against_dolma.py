@@ -61,7 +61,8 @@ def root(tools, tmp_path_factory):
     for url in (PUBLISHED["jigsaw-nsfw"].url, PUBLISHED["dolma17-quality"].url, dclm):
         tools.plant(url, root / "model.bin")
 
-    hosts = [row["metadata"]["url"].split("/")[2] for row in rows if row["source"] == "web"]
+    urls = [row["metadata"].get("url") or "" for row in rows if row["source"] == "web"]
+    hosts = [url.split("/")[2] for url in urls if "//" in url]
     (root / "hosts").write_text("# hosts\n" + "".join(f"0.0.0.0 {host}\n" for host in hosts[::2]))
     tools.plant(LISTS["blocklist_hosts_porn_v1"][0], root / "hosts")
     (root / "loud.py").write_text(CUSTOM)
@@ -80,6 +81,8 @@ def test_same_keys_and_numbers(tools, root, name):
             mine, other = ours.get(key), theirs.get(key)
             if other and name.startswith("ft_lang"):  # fastText's smoothing can take a probability past 1
                 other = [(start, end, min(max(score, 0), 1)) for start, end, score in other]
+            if name in ("ft_lang_id_doc_v1", "ft_lang_id_paragraph_v1"):  # at its cut-off, it leaves out some labels
+                mine, other = ([span for span in own or () if span[2] > 1e-5] for own in (mine, other))
             if mine is None or other is None or len(mine) != len(other) or not np.allclose(mine, other, 0, 2e-5):
                 differing.append((document["id"], key, mine, other))
             spans += len(other or ())

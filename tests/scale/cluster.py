@@ -86,7 +86,7 @@ def on_a_cluster():
         assert snapshot(s3.download("out", folder / "s3")) == expected
 
         faulty = json.dumps({"use": "tagger.py:Vowels", "fail": str(folder / "tries")})
-        _, log = finish(start(folder / "faulty", *on_ray, f"--set=tag=[{faulty}]", "--set=drop={}"), 1)
+        _, log = finish(start(folder / "faulty", *on_ray, f"--set=tag=[pii, {faulty}]", "--set=drop={}"), 1)
         assert "no luck" in log and "/dolmakit-" not in log, log
         assert len((folder / "tries").read_text()) == len(list(folder.glob("shared/*/*")))
         _, log = finish(start(folder / "hidden/out", *on_ray), 1)

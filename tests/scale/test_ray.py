@@ -78,6 +78,7 @@ def play(scene, folder):
             Path(home, "ray_bootstrap_config.yaml").write_text("{}")
             variables |= {"HOME": home, "RAY_TMPDIR": home, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
             variables |= {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:18999/"}
+            variables |= {"RAY_worker_niceness": "0"}  # or other tests starve them
         script = [sys.executable, Path(__file__).with_name("cluster.py"), scene, folder]
         command = [*UNSHARE, "sh", "-c", 'ip link set lo up && exec "$@"', "-", *script]
         done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=1500)

@@ -67,11 +67,14 @@ def on_a_cluster():
     cluster = Cluster()
     try:
         cluster.add_node(num_cpus=0, include_dashboard=False, node_ip_address="127.0.0.1")
+        os.environ["AWAIT"] = str(hanging := folder / "hanging")  # or this node might do all the tagging
         cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
+        del os.environ["AWAIT"]
         on_ray = "--ray", cluster.address
 
         def losing_a_node(output, *options):
-            os.environ["HANG"] = str(hanging := folder / f"hanging-{len(options)}")
+            hanging.unlink(missing_ok=True)
+            os.environ["HANG"] = str(hanging)
             doomed = cluster.add_node(num_cpus=1, node_ip_address="127.0.0.1")
             del os.environ["HANG"]
             await_file(hanging, run := start(output, *on_ray, *options))

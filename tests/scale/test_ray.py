@@ -34,6 +34,8 @@ class Vowels(dolmakit.Tagger):
             with open(self.fail, "a") as tries:
                 tries.write(".")
             raise ValueError("no luck")
+        while not os.path.exists(os.environ.get("AWAIT", "/")):
+            time.sleep(0.1)
         if hang := os.environ.get("HANG"):
             open(hang, "a").close()
             while not os.path.getsize(hang):

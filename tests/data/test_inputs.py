@@ -141,7 +141,8 @@ def test_nan_is_no_value_to_dedupe_by(tmp_path):
     assert len(kept(tmp_path)) == 4
 
 
-def test_names_need_not_be_utf8(tmp_path):
+def test_names_need_not_be_utf8(tmp_path, caplog):
+    caplog.set_level("ERROR", "dolmakit")  # pytest-xdist cannot pass on a warning that holds such a name
     folder, name = tmp_path / os.fsdecode(b"d\xe9j\xe0"), os.fsdecode(b"caf\xe9.jsonl")
     sections = {"tokenizer": GPT2, "dedupe": ["minhash"]}
     run(folder, {name: SAME["no ids"]["a.ndjson"] + b"bad\n"}, sections=sections, on_error="skip")

@@ -11,15 +11,9 @@ from dolmakit.kernels.native import Array
 from dolmakit.kernels.segments import word_edges
 from dolmakit.kernels.strings import Strings, buffer, offsets_of
 from dolmakit.kernels.unicode import stripped
+from dolmakit.tokens.shortcuts import plain_merges, safe_cuts
 from dolmakit.tokens.vocabulary import Specification, find_tokenizer
 
-# The split patterns of GPT-4, Llama 3 and OLMo 2, and of Qwen. No branch matches a non-space and then a space.
-_SPACE_SAFE_PATTERNS = {
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|"
-    + digits
-    + r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-    for digits in (r"\p{N}{1,3}", r"\p{N}")
-}
 _SLOTS = 1 << 21
 PLAIN: dict[str, Any] = {"add_special_tokens": False, "padding": None, "truncation": None}
 
@@ -37,24 +31,31 @@ class Encoder:
     _used: int
 
     def __init__(self, file: str) -> None:
+        self._file, self._specification = file, Specification.read(file)
+        self._size = max(self._specification.ids.values()) + 1
+        self.dtype = np.dtype(np.uint16 if self._size <= 1 << 16 else np.uint32)
+        self._cuts, self._merges = safe_cuts(self._specification), plain_merges(self._specification)
+        if self._cuts:
+            self._forget(_SLOTS)
+
+    @functools.cached_property
+    def library(self) -> Any:
         import tokenizers
 
-        specification = Specification.read(file)
         tokenizers.set_max_threads(1)
         try:
-            self.library = tokenizers.Tokenizer.from_file(file).compile()
+            return tokenizers.Tokenizer.from_file(self._file).compile()
         except Exception as error:  # the library raises nothing more specific
-            raise DolmakitError(f"cannot load the tokenizer {file}: {error}") from None
-        ids = specification.ids
-        size = max(ids.values()) + 1
-        self.dtype = np.dtype(np.uint16 if size <= 1 << 16 else np.uint32)
-        self._cuts = safe_cuts(specification)
-        if self._cuts:
-            self._token_sizes = np.zeros(size, np.int64)  # in a byte-level vocabulary, a character stands for a byte
-            self._token_sizes[np.fromiter(ids.values(), np.int64)] = np.fromiter(map(len, ids), np.int64)
-            for token in specification.added_tokens:
-                self._token_sizes[token.id] = len(token.content.encode())
-            self._forget(_SLOTS)
+            raise DolmakitError(f"cannot load the tokenizer {self._file}: {error}") from None
+
+    @functools.cached_property
+    def _token_sizes(self) -> Array:
+        """In a byte-level vocabulary, a character stands for a byte."""
+        ids, sizes = self._specification.ids, np.zeros(self._size, np.int64)
+        sizes[np.fromiter(ids.values(), np.int64)] = np.fromiter(map(len, ids), np.int64)
+        for token in self._specification.added_tokens:
+            sizes[token.id] = len(token.content.encode())
+        return sizes
 
     def encode(self, text: Strings) -> Strings:
         """Each text's ids."""
@@ -66,12 +67,17 @@ class Encoder:
             self._forget(max(_SLOTS, 1 << (5 * count // 4).bit_length()))
         new = np.empty(count, np.int64)
         new = new[: chunks.find_slots(self._slots, split.keys, new)]
-        pieces = split.strings(text.data, new)
-        # Chunks that start at a cut and end in a word can follow one another in one text, which is far quicker.
-        words, first = stripped(pieces), text.data[pieces.starts]
-        joinable = ((first == 32) | (first == ord(self._cuts[-1]))) & (words.ends == pieces.ends) & (words.lengths > 0)
-        self._remember(split.keys[new[joinable], 2], self._ask_joined(pieces.take(joinable)))
-        self._remember(split.keys[new[~joinable], 2], self._ask(pieces.take(~joinable)))
+        pieces, self._keys = split.strings(text.data, new), self._keys + len(new)
+        if self._merges:
+            ids, left = self._merges.encode(pieces, self.dtype)
+            self._remember(split.keys[new, 2], ids)
+        else:
+            # Chunks that start at a cut and end in a word can follow one another in one text, which is far quicker.
+            words, first = stripped(pieces), text.data[pieces.starts]
+            left = ((first != 32) & (first != ord(self._cuts[-1]))) | (words.ends != pieces.ends) | (words.lengths == 0)
+            self._remember(split.keys[new[~left], 2], self._ask_joined(pieces.take(~left)))
+        if left.any():
+            self._remember(split.keys[new[left], 2], self._ask(pieces.take(left)))
         result = Strings.blank(text.size, text.total, self.dtype)
         chunks.gather_ids(self._slots, self._known, split, result)
         return result
@@ -106,35 +112,8 @@ class Encoder:
             self._known = np.concatenate([self._known[: self._used], buffer(self._used + 2 * size, self.dtype)])
         self._known[self._used : self._used + size] = ids.data[:size]
         self._slots[slots, chunks.IDS] = (self._used + ids.starts) << 32 | ids.lengths
-        self._used, self._keys = self._used + size, self._keys + len(slots)
+        self._used += size
 
     def _forget(self, slots: int) -> None:
         self._slots, self._known = np.zeros((slots, 3), np.int64), buffer(4 * slots, self.dtype)
         self._used = self._keys = 0
-
-
-def safe_cuts(specification: Specification) -> str:
-    """The characters before which, when they follow a non-space, a text can be cut without changing its ids.
-
-    That holds where pre-tokenizing always cuts there and never looks across the cut, since BPE merges only within a
-    pre-token. GPT-2's pattern puts white space only at the start of a match, or alone in one.
-    """
-    model, stage = specification.model, specification.pre_tokenizer or {}
-    plain_bpe = model.type in ("BPE", None) and model.merges and isinstance(model.vocab, dict)
-    extras = model.continuing_subword_prefix or model.end_of_word_suffix or model.unk_token or model.byte_fallback
-    greedy = any(
-        token.lstrip or token.rstrip or token.single_word or token.content.split() != [token.content]
-        for token in specification.added_tokens
-    )
-    if not plain_bpe or extras or greedy or specification.normalizer or specification.piece_normalizer:
-        return ""
-    *before, last = stage.get("pretokenizers") or [stage]
-    if last.get("type") != "ByteLevel" or last.get("add_prefix_space", True):
-        return ""
-    if last.get("use_regex", True):
-        return " \n" if all(step.get("type") == "Digits" for step in before) else ""
-    match before:
-        case [{"type": "Split", "pattern": {"Regex": pattern}, "behavior": behavior, "invert": invert}]:
-            isolates = (behavior, invert) in (("Isolated", False), ("Removed", True))
-            return " " if isolates and pattern in _SPACE_SAFE_PATTERNS else ""
-    return ""

@@ -50,6 +50,7 @@ class _Model(msgspec.Struct):
     end_of_word_suffix: str | None = None
     unk_token: str | None = None
     byte_fallback: bool = False
+    ignore_merges: bool = False
 
 
 class Specification(msgspec.Struct, dict=True):

@@ -1,14 +1,16 @@
 import functools
 import json
 
+import msgspec
 import numpy as np
 import pytest
 import tokenizers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from dolmakit.kernels.strings import Strings
+from dolmakit.kernels.strings import Strings, join
 from dolmakit.tokens import encoder as encoders
+from dolmakit.tokens import shortcuts
 from dolmakit.tokens.vocabulary import Specification, find_tokenizer
 from support import GPT2, SMOLLM2, corpus_texts, prose
 
@@ -44,7 +46,7 @@ def split_style(tmp_path_factory):
     specification = json.loads(find_tokenizer(GPT2)[0].read_text())
     split = {
         "type": "Split",
-        "pattern": {"Regex": max(encoders._SPACE_SAFE_PATTERNS, key=len)},
+        "pattern": {"Regex": max(shortcuts._SPACE_SAFE_PATTERNS, key=len)},
         "behavior": "Isolated",
         "invert": False,
     }
@@ -67,13 +69,37 @@ def test_remembered_ids_are_the_librarys(split_style, batch):
 
 @pytest.mark.parametrize("name", ["google-bert/bert-base-uncased", "google-t5/t5-small"])
 def test_other_tokenizers_take_no_shortcut(name):
-    assert not encoders.safe_cuts(Specification.read(find_tokenizer(name)[0]))
+    assert not shortcuts.safe_cuts(Specification.read(find_tokenizer(name)[0]))
     assert_same_ids(name, [prose(1), "", "Héllo </s> [SEP]"])
 
 
 def test_the_shortcut_is_taken_where_it_is_safe(split_style):
-    cuts = [encoders.safe_cuts(Specification.read(find_tokenizer(name)[0])) for name in (GPT2, SMOLLM2, split_style)]
+    cuts = [shortcuts.safe_cuts(Specification.read(find_tokenizer(name)[0])) for name in (GPT2, SMOLLM2, split_style)]
     assert cuts == [" \n", " \n", " "]
+
+
+@pytest.mark.parametrize("name", [GPT2, SMOLLM2])
+def test_every_character_splits_as_in_the_library(name):
+    """Merges never cross a split, so a tokenizer in which each neighbour merges with any byte shows every split."""
+    specification = json.loads(find_tokenizer(name)[0].read_text())
+    characters = shortcuts._byte_characters()
+    merges = [(left, right) for left in "a1!ĉ" for right in characters]
+    tokens = dict.fromkeys([*characters, *map("".join, merges)])
+    specification["model"] |= {"vocab": {token: n for n, token in enumerate(tokens)}, "merges": merges}
+    specification["added_tokens"] = []
+    ours = shortcuts.plain_merges(msgspec.json.decode(json.dumps(specification), type=Specification))
+    theirs = tokenizers.Tokenizer.from_str(json.dumps(specification)).compile()
+    codes = [*range(0xD800), *range(0xE000, 0x33500), *range(0x33500, 0x110000, 97)]
+    probes = Strings.of("a{0}1{0}!{0}\t{0}".format(chr(code)) for code in codes)
+    sure = probes.take(~ours.encode(probes, np.uint16)[1])
+    assert sure.size > 150_000
+    text = join([sure, b"\n"]).joined().tobytes().decode()
+    expected = np.from_dlpack(theirs.encode(text).ids_dlpack)
+    assert np.array_equal(ours.encode(Strings.of([text]), np.uint16)[0].joined(), expected)
+
+
+def test_long_runs_and_unknown_characters_go_to_the_library():
+    assert_same_ids(GPT2, ["a" * 4096, "ab" * 3000 + " x", "=" * 5000, "a\u0378b  \U00050000"])
 
 
 def test_a_full_memory_is_cleared(monkeypatch):

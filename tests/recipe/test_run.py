@@ -108,6 +108,12 @@ def test_a_renamed_text_field_leaves_no_unmasked_copy(tmp_path):
     assert mixed(tmp_path / "out") == [expected]
 
 
+def test_documents_that_share_an_id_are_judged_apart(tmp_path):
+    documents = [{"id": "same", "text": "short"}, {"id": "same", "text": prose(1)}]
+    run_on(tmp_path, {"web": documents}, tag="gopher", drop={"short": "gopher.word_count < 5"})
+    assert [row["text"] for row in mixed(tmp_path / "out")] == [prose(1)]
+
+
 def test_a_dry_run_plans_and_writes_nothing(example):
     shown = cli("run", "quickstart.yaml", "--dry-run", cwd=example).stdout
     assert "2,000" in shown

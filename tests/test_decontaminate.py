@@ -75,7 +75,7 @@ def test_csv_and_parquet_with_named_fields(tmp_path):
     [
         ("", "is empty"),
         ('{"questions": "a b"}', "Did you mean 'questions'"),
-        ("{", "line 1: invalid JSON"),
+        ('{"question": }', "line 1: invalid JSON"),
         ('{"question": "Is it?"}', "too short"),
     ],
 )

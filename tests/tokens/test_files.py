@@ -48,7 +48,7 @@ def test_a_document_longer_than_a_shard_gets_its_own(tmp_path):
 def test_a_large_vocabulary_gets_uint32(tmp_path):
     name = "google-bert/bert-base-multilingual-cased"
     with pytest.raises(RecipeError, match="which token is its EOS"):
-        tokenize(tmp_path, ["x"], name)
+        tokenize(tmp_path / "without", ["x"], name)
     tokenize(tmp_path, ["Привет, Schmetterlinge undervisning"], {"name": name, "eos": "[SEP]"})
     expected = (
         tokenizers.Tokenizer.from_pretrained(name).compile().encode("Привет, Schmetterlinge undervisning").ids[1:]

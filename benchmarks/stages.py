@@ -34,7 +34,7 @@ def jobs(folder: str, test_sets: list[str]) -> dict[str, dict[str, Any]]:
         "gopher, fineweb variant": {"use": "gopher", "variant": "fineweb"},
         "url, 100,000 domains": {"use": "url", "domains": domains},
         "regex": {"use": "regex", "patterns": {"price": r"\$\d+\.\d\d"}},
-        "keywords, 1,000": {"use": "keywords", "files": words},
+        "keywords, 1,000": {"use": "keywords", "lists": words},
         "language, langid": {"use": "language", "model": "langid"},
     }
     found = {f"tag: {name}": {"tag": [entry]} for name, entry in taggers.items()}

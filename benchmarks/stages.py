@@ -53,8 +53,8 @@ def run_once(documents: str, sections: dict[str, Any]) -> None:
 
 
 def best_of_three(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    while len(times) < 3 and min(times, default=0) < 8:  # a long run varies little
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)

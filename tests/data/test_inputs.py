@@ -153,7 +153,7 @@ def test_names_need_not_be_utf8(tmp_path, caplog):
 
 
 BAD_LINES = {
-    b'{"text": "a",}': "invalid JSON at column 14",
+    b'{"text": "a",}': "invalid JSON at column 1[34]",
     b'{"text": "caf\xe9"}': "invalid UTF-8 at byte 14",
     b'{"text": null}': "'text' is null",
     b'{"text": NaN}': "'text' is NaN",

@@ -20,16 +20,18 @@ _CONTRACTIONS = tuple((int.from_bytes(word, "little"), len(word)) for word in b"
 
 class Merges(NamedTuple):
     byte_ids: Array  # -1 for a byte that has no token
+    joined: Array  # [a, b]: whether any merge puts the byte b after the byte a
     slots: Array  # a hash table of (left << 2 * ID_BITS | right << ID_BITS | rank), or -1
     shift: int
     results: Array  # by rank
     single_digits: bool  # whether each numeral is split off first
 
     @classmethod
-    def of(cls, byte_ids: Array, merges: Array, *, single_digits: bool) -> "Merges":
+    def of(cls, byte_ids: Array, joined: Array, merges: Array, *, single_digits: bool) -> "Merges":
         """`merges` has a row of ids for each, in order: left, right and result."""
-        bits = (2 * len(merges)).bit_length() + 1
-        made = cls(byte_ids, np.full(1 << bits, -1, np.int64), 64 - bits, merges[:, 2].astype(np.int32), single_digits)
+        bits = (2 * len(merges) + 1).bit_length()
+        slots = np.full(1 << bits, -1, np.int64)
+        made = cls(byte_ids, joined, slots, 64 - bits, merges[:, 2].astype(np.int32), single_digits)
         _fill(made, merges)
         return made
 
@@ -131,16 +133,19 @@ def _encode(merges: Merges, text: Strings, work: Array, out: Strings, unsure: Ar
         out.starts[row] = to
         at, end = text.starts[row], text.ends[row]
         while at < end and not unsure[row]:
-            size = _pre_token_end(text.data, at, end, merges.single_digits) - at
-            lowest = 0 if 0 < size <= _LONGEST else -1
-            for index in range(size if lowest == 0 else 0):
-                work[0, index] = merges.byte_ids[text.data[at + index]]
-                lowest = min(lowest, signed(work[0, index]))
-            if lowest < 0:
+            stop = _pre_token_end(text.data, at, end, merges.single_digits)
+            count, sure = 0, stop > 0
+            while sure and at < stop:
+                byte = text.data[np.uint64(at)]
+                work[0, np.uint64(count)] = merges.byte_ids[byte]
+                sure = merges.byte_ids[byte] >= 0 and count < _LONGEST
+                at, count = at + 1, count + 1
+                # Where no merge joins two bytes, the sides are merged apart, which keeps long runs cheap.
+                if sure and (at == stop or not merges.joined[byte, text.data[np.uint64(at)]]):
+                    for index in range(_merge(merges, work, count)):
+                        out.data[np.uint64(to)] = work[0, index]
+                        to += 1
+                    count = 0
+            if not sure:
                 unsure[row], to = True, out.starts[row]
-                break
-            for index in range(_merge(merges, work, size)):
-                out.data[to] = work[0, index]
-                to += 1
-            at += size
         out.ends[row] = to

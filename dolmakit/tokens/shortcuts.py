@@ -1,6 +1,7 @@
 """Which tokenizers can be sped up without changing a single id."""
 
 import unicodedata
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -58,19 +59,21 @@ def plain_merges(specification: Specification) -> Merges | None:
     ):
         return None
     listed = msgspec.json.decode(model.merges, type=list[str | tuple[str, str]])
-    pairs = (pair.split(" ") if isinstance(pair, str) else pair for pair in listed)
+    if not listed or max(max(vocabulary.values()), len(listed)) >= (1 << ID_BITS) - 1:
+        return None
+    byte_of = {character: byte for byte, character in enumerate(_byte_characters())}
+    joined = np.zeros((256, 256), np.bool_)
     try:
-        ids = [
-            number
-            for left, right in pairs
-            for number in (vocabulary[left], vocabulary[right], vocabulary[left + right])
-        ]
-    except (KeyError, ValueError):  # the library will say what is wrong with it
+        sides = " ".join(pair if isinstance(pair, str) else " ".join(pair) for pair in listed).split(" ")
+        lefts, rights = sides[0::2], sides[1::2]
+        tokens = lefts, rights, map(str.__add__, lefts, rights)
+        merges = np.stack([np.fromiter(map(vocabulary.__getitem__, own), np.int64) for own in tokens], axis=1)
+        for last, first in set(zip(map(itemgetter(-1), lefts), map(itemgetter(0), rights), strict=True)):
+            joined[byte_of[last], byte_of[first]] = True
+    except (LookupError, ValueError):  # the library will say what is wrong with it
         return None
-    if max(*vocabulary.values(), len(listed)) >= (1 << ID_BITS) - 1:
-        return None
-    byte_ids = np.array([vocabulary.get(character, -1) for character in _byte_characters()], np.int32)
-    return Merges.of(byte_ids, np.array(ids, np.int64).reshape(-1, 3), single_digits=bool(before))
+    byte_ids = np.array([vocabulary.get(character, -1) for character in byte_of], np.int32)
+    return Merges.of(byte_ids, joined, merges, single_digits=bool(before)) if len(merges) == len(listed) else None
 
 
 def _byte_characters() -> list[str]:

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 from dolmakit.data import storage
 
 Bytes = Any  # anything with the buffer protocol
-_PACKED_READ = 1 << 16
+_PACKED_READ = 1 << 17
 
 
 class Codec(NamedTuple):
@@ -25,7 +25,9 @@ def _read_zstd(stream: IO[bytes]) -> Any:
     else:
         from backports import zstd
 
-    return zstd.ZstdFile(stream, options={zstd.DecompressionParameter.window_log_max: 31})
+    # Nor `ZstdFile`, which feeds the decompressor 8 kB at a time.
+    options = {zstd.DecompressionParameter.window_log_max: 31}
+    return io.BufferedReader(_Streams(stream, lambda: zstd.ZstdDecompressor(options=options)))
 
 
 def _write_zstd(content: Bytes) -> bytes:

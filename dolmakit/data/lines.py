@@ -17,7 +17,7 @@ from dolmakit.kernels.records import find_records
 from dolmakit.kernels.strings import Strings, buffer
 
 MAX_LINE = 128 << 20
-_READ_SIZE = 1 << 18
+_READ_SIZE = 1 << 19
 _OTHER_FORMATS = {b"PAR1": "Parquet", b"PK\x03\x04": "a zip archive"} | {
     codec.magic: f"{suffix} data" for suffix, codec in reversed(compression.CODECS.items())
 }

@@ -215,7 +215,7 @@ class RunReader:
         """The bytes of these ranges of the file, which ascend, end to end."""
         opens = np.append(True, starts[1:] - ends[:-1] > _GAP)
         firsts, reads = starts[opens], np.cumsum(opens) - 1
-        edges = offsets_of(ends[np.roll(opens, -1)] - firsts)
+        edges = offsets_of(ends[np.append(opens[1:], True)] - firsts)
         data, stream = buffer(int(edges[-1])), cast(Any, self._stream)
         target = data.data
         for first, start, end in zip(firsts.tolist(), edges.tolist(), edges[1:].tolist(), strict=False):

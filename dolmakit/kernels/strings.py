@@ -17,7 +17,7 @@ def buffer(size: int, dtype: Any = np.uint8) -> Array:
 def offsets_of(lengths: Array) -> Array:
     """0, then the running total."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    lengths.cumsum(out=offsets[1:])
     return offsets
 
 
@@ -79,7 +79,10 @@ class Strings(NamedTuple):
 
     def compact(self) -> "Strings":
         """A copy that holds nothing else."""
-        return join([self])
+        offsets = offsets_of(self.lengths)
+        data = buffer(int(offsets[-1]), self.data.dtype)
+        place(self, data, offsets[:-1])
+        return Strings(data, offsets[:-1], offsets[1:])
 
     def joined(self) -> Array:
         """The strings end to end."""

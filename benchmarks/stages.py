@@ -64,7 +64,7 @@ def best_of_three(work: Callable[[], object]) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("documents")
-    parser.add_argument("--only", nargs="+", default=[""], help="stages whose names hold one of these")
+    parser.add_argument("--only", nargs="+", help="stages whose names end in one of these")
     parser.add_argument("--test-set", action="append", default=[])
     options = parser.parse_args()
     keep_freed_memory()
@@ -78,7 +78,7 @@ def main() -> None:
     print(f"| read and parse | {megabytes / ceiling:,.0f} | 100% |")
     with tempfile.TemporaryDirectory() as folder:
         for name, sections in jobs(folder, options.test_set).items():
-            if any(part in name for part in options.only):
+            if not options.only or any(name.endswith(part) for part in options.only):
                 try:
                     seconds = best_of_three(partial(run_once, options.documents, sections))
                     print(f"| {name} | {megabytes / seconds:,.0f} | {ceiling / seconds:.0%} |", flush=True)

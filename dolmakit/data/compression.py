@@ -26,7 +26,7 @@ def _read_zstd(stream: IO[bytes]) -> Any:
         from backports import zstd
 
     # Nor `ZstdFile`, which feeds the decompressor 8 kB at a time.
-    options = {zstd.DecompressionParameter.window_log_max: 31}
+    options: dict[int, int] = {zstd.DecompressionParameter.window_log_max: 31}
     return io.BufferedReader(_Streams(stream, lambda: zstd.ZstdDecompressor(options=options)))
 
 

@@ -168,9 +168,3 @@ def scale(b: Any, x: Any, count: Any) -> int:
 def fold(b: Any, x: Any, y: Any) -> int:
     """The two halves of the 128-bit product, xored: the mixing step of every hash here."""
     return b.xor(*_wide_product(b, x, y))
-
-
-@primitive
-def fused_multiply_add(b: Any, x: Any, y: Any, z: Any) -> float:
-    """x * y + z with one rounding."""
-    return b.fma(x, y, z)

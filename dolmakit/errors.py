@@ -1,9 +1,9 @@
 """The errors that users are shown, without a traceback."""
 
-import difflib
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 Place = tuple[str | int, ...]
 _PASSWORD = re.compile(r"://[^\s/@:]*:[^\s/]*@")
@@ -38,9 +38,45 @@ def under(*keys: str | int) -> Iterator[None]:
 
 def unknown(kind: str, name: object, known: Iterable[str], place: Place = ()) -> RecipeError:
     """The error for a misspelt name, with the nearest valid one."""
+    import difflib
+
     names = sorted(known)
     if nearest := difflib.get_close_matches(str(name), names, n=1, cutoff=0.5):
         hint = f" Did you mean '{nearest[0]}'?"
     else:
         hint = f" Choose from: {', '.join(names[:30])}{', ...' * (len(names) > 30)}." if names else ""
     return RecipeError(f"unknown {kind} '{name}'.{hint}", place)
+
+
+def first_line(error: BaseException) -> str:
+    """What a library's error says, short enough to quote."""
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def check_version(path: str, found: int, latest: int) -> None:
+    if found > latest:
+        raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
+
+
+def missing_extra(feature: str, extra: str) -> RecipeError:
+    return RecipeError(f"{feature} needs an extra: pip install 'dolmakit[{extra}]'")
+
+
+def require_extra(feature: str, extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise missing_extra(feature, extra)
+
+
+def explain_system_error(error: OSError | MemoryError) -> DolmakitError:
+    if isinstance(error, MemoryError):
+        return DolmakitError("out of memory. Lower --processes or --memory and run again; finished work is kept")
+    return DolmakitError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+
+
+@contextmanager
+def system_errors() -> Iterator[None]:
+    """A full disk or a missing file is no bug, and so is shown without a traceback."""
+    try:
+        yield
+    except (OSError, MemoryError) as error:
+        raise explain_system_error(error) from None

@@ -9,10 +9,12 @@ from dolmakit import Batch, DolmakitError, Scores, Tagger
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import Passages
 from dolmakit.kernels.phrases import count_phrase, ends_with
+from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import stripped
 from dolmakit.plugins.resources import fetch
 
-from .spans import lines_with_newlines, spans_of, words_at
+from .lists import read_words
+from .spans import lines_with_newlines, spans_of
 
 BAD_WORDS = (
     "https://raw.githubusercontent.com/LDNOOBW/List-of-Dirty-Naughty-Obscene-and-Otherwise-Bad-Words/"
@@ -65,7 +67,7 @@ class C4(Tagger):
             return count_phrase(batch.text, "javascript") > 0
         edges = batch.words.edges
         fitting = np.flatnonzero(edges[:, 1] - edges[:, 0] == len("javascript"))
-        found = fitting[count_phrase(words_at(batch.text, edges[fitting]), "javascript") > 0]
+        found = fitting[count_phrase(Strings.between(batch.text.data, edges[fitting]), "javascript") > 0]
         return np.diff(np.searchsorted(found, batch.words.offsets)) > 0
 
 
@@ -73,10 +75,7 @@ def _word_list_pattern(file: Path) -> Any:
     """An entry of one word matches a whole word, and a phrase matches anywhere."""
     import re2
 
-    try:
-        entries = sorted({line.strip() for line in file.read_text("utf-8-sig").splitlines()} - {""})
-    except UnicodeDecodeError as error:
-        raise DolmakitError(f"{file} is not UTF-8 text: {error}") from None
+    entries = sorted(set(read_words([file])))
     if not entries:
         raise DolmakitError(f"{file} lists no words")
     choices = [re2.escape(entry) for entry in entries if " " in entry]

@@ -13,6 +13,8 @@ from dolmakit.kernels.sentences import split_sentences
 from dolmakit.kernels.strings import Strings, offsets_of
 from dolmakit.kernels.unicode import stripped
 
+from .spans import lines_with_newlines
+
 _PIECES_AT_ONCE = 1 << 16
 _MOST_HELD = 1 << 24  # scores; more are computed twice, rather than held until it is known which labels matter
 
@@ -70,8 +72,7 @@ def _pieces(batch: Batch, unit: str) -> tuple[Strings, Spans]:
     if unit == "document":
         pieces = Lines(np.arange(len(batch) + 1), batch.text.starts, batch.text.ends)
     else:
-        pieces = batch.lines._replace(ends=batch.lines.ends + 1)
-        pieces.ends[pieces.offsets[1:] - 1] -= 1
+        pieces = batch.lines._replace(ends=lines_with_newlines(batch).text.ends)
     if not (filled := stripped(Strings(data, pieces.starts, pieces.ends)).lengths > 0).all():
         pieces = Lines(offsets_of(filled)[pieces.offsets], pieces.starts[filled], pieces.ends[filled])
     if unit == "sentence":

@@ -12,6 +12,8 @@ from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import character_counts, stripped
 from dolmakit.kernels.word_breaks import Split, split_further
 from dolmakit.options import Resource
+from dolmakit.tokens.encoder import encoder
+from dolmakit.tokens.vocabulary import find_tokenizer
 
 from .spans import lines_with_newlines, spans_of
 
@@ -33,11 +35,7 @@ class Length(Tagger):
         return ["characters", "bytes", "words", *filter(optional.get, optional)]
 
     def files(self) -> list[Path]:
-        if not self.tokenizer:
-            return []
-        from dolmakit.tokens.vocabulary import find_tokenizer
-
-        return [find_tokenizer(self.tokenizer)[0]]
+        return tokenizer_files(self.tokenizer)
 
     def tag_batch(self, batch: Batch) -> dict[str, Any]:
         if self.unit == "document":
@@ -51,7 +49,13 @@ class Length(Tagger):
         word_counts = np.diff(split_further(text, words, self.words).offsets)
         found = {"characters": character_counts(text), "bytes": text.lengths, "words": word_counts}
         if self.tokenizer:
-            from dolmakit.tokens.encoder import encoder
-
-            found["tokens"] = encoder(self.tokenizer).encode(text).lengths
+            found["tokens"] = count_tokens(self.tokenizer, text)
         return found
+
+
+def tokenizer_files(tokenizer: str | None) -> list[Path]:
+    return [find_tokenizer(tokenizer)[0]] if tokenizer else []
+
+
+def count_tokens(tokenizer: str, text: Strings) -> Array:
+    return encoder(tokenizer).encode(text).lengths

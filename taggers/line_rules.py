@@ -18,7 +18,7 @@ from dolmakit.kernels.unicode import character_counts, stripped, to_characters
 from dolmakit.kernels.word_breaks import split_further
 from dolmakit.options import Count
 
-from .spans import all_but, matches, spans_of, words_at
+from .spans import all_but, matches, spans_of
 
 CITATION = re.compile(rb"\[(?:\d*|edit|citation needed)]")
 POLICIES = ("terms of use", "privacy policy", "cookie policy", "uses cookies", "use of cookies", "use cookies")
@@ -71,7 +71,7 @@ class C4Lines(Tagger):
     def _has_long_word(self, batch: Batch, first_words: Array) -> Array:
         edges = batch.words.edges
         suspects = np.flatnonzero(edges[:, 1] - edges[:, 0] > self.max_word_length)
-        long = suspects[character_counts(words_at(batch.text, edges[suspects])) > self.max_word_length]
+        long = suspects[character_counts(Strings.between(batch.text.data, edges[suspects])) > self.max_word_length]
         return np.diff(np.searchsorted(long, first_words)) > 0
 
 

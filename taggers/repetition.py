@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 import numpy as np
 
 from dolmakit import Batch, Spans, Tagger
-from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import share
 from dolmakit.kernels.periods import find_runs
 from dolmakit.kernels.strings import offsets_of
@@ -31,8 +30,8 @@ class Repetition(Tagger):
         runs = self._in_characters(batch) if self.unit == "characters" else self._in_words(batch)
         return {
             "runs": runs,
-            "max_repeats": _largest(runs, runs.scores),
-            "max_length": _largest(runs, runs.ends - runs.starts),
+            "max_repeats": runs.reduce(np.maximum, runs.scores),
+            "max_length": runs.reduce(np.maximum, runs.ends - runs.starts),
         }
 
     def _in_characters(self, batch: Batch) -> Spans:
@@ -64,9 +63,3 @@ class Compression(Tagger):
     def tag_batch(self, batch: Batch) -> dict[str, Any]:
         sizes = np.array([len(self.compressor.compress(text)) for text in batch.text.views()])
         return {"ratio": share(batch.text.lengths, sizes)}
-
-
-def _largest(spans: Spans, values: Array) -> Array:
-    largest = np.zeros(spans.size, values.dtype)
-    np.maximum.at(largest, spans.rows, values)
-    return largest

@@ -17,11 +17,6 @@ def lines_with_newlines(batch: Batch) -> Passages:
     return Passages(lines.offsets, Strings(batch.text.data, lines.starts, ends))
 
 
-def words_at(text: Strings, edges: Array) -> Strings:
-    """Some rows of `Words.edges` as strings."""
-    return Strings(text.data, *edges.T.astype(np.int64, order="C"))
-
-
 def spans_of(batch: Batch, passages: Passages, scores: Array | float = 1.0) -> Spans:
     return batch.spans(passages.offsets, passages.text.starts, passages.text.ends, scores)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dolmakit.cli.common import Command, work_options
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError, RecipeError, require_extra
 
 if TYPE_CHECKING:
     from dolmakit.trace.index import Index
@@ -163,9 +163,7 @@ def serve(folder: str, tokens: str | None, host: str, port: int, names: tuple[st
     Example:
       dolmakit serve index
     """
-    from dolmakit.stages.index.stage import require_extra
-
-    require_extra("flask", "waitress")
+    require_extra("serve", "trace", "flask", "waitress")
     import socket
 
     import waitress

@@ -37,6 +37,7 @@ def train(examples: tuple[str, ...], output: str, as_json: bool, **options: Any)
     Example:
       dolmakit train hq=data/wiki lq=data/web --output quality.bin
     """
+    from dolmakit.recipe.result import table
     from dolmakit.train import train_classifier
 
     by_label: dict[str, list[str]] = {}
@@ -56,11 +57,9 @@ def train(examples: tuple[str, ...], output: str, as_json: bool, **options: Any)
     if as_json:
         click.echo(json.dumps({label: result._asdict() for label, result in results.items()}))
         return
-    width = max(map(len, ["label", *results]))
-    rows = [["label", "read", "trained on", "held out", "precision", "recall"]]
-    for label, result in results.items():
-        shares = ["-" if share is None else f"{share:.3f}" for share in (result.precision, result.recall)]
-        rows.append([label, f"{result.read:,}", f"{result.trained_on:,}", f"{result.held_out:,}", *shares])
-    for label, *cells in rows:
-        click.echo(label.ljust(width) + "".join(cell.rjust(13) for cell in cells))
+    rows = [
+        [label, *result[:3], *("-" if share is None else f"{share:.3f}" for share in result[3:])]
+        for label, result in results.items()
+    ]
+    click.echo(table(["label", "read", "trained on", "held out", "precision", "recall"], rows))
     click.echo(f"\nWrote {short(output)}")

@@ -161,3 +161,11 @@ def _documents_folder(folder: str, base: str, anchor: str) -> str | None:
 def _warn_of_others(location: str, paths: list[str]) -> None:
     if others := sorted(path for path in paths if not _NO_DATA.fullmatch(posixpath.basename(path))):
         log.warning("%s: not reading %d files that are no shards, such as %s", location, len(others), others[0])
+
+
+def sets_beside(documents_folder: str) -> tuple[str, set[str]]:
+    """ROOT/attributes, and the names of the sets in it."""
+    folder = posixpath.join(posixpath.dirname(documents_folder), "attributes")
+    return folder, {
+        path.partition("/")[0] for path, _ in storage.store(folder).walk(folder, lambda path: path[0] != ".")
+    }

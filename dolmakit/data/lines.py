@@ -17,6 +17,7 @@ from dolmakit.kernels.records import find_records
 from dolmakit.kernels.strings import Strings, buffer
 
 MAX_LINE = 128 << 20
+BATCH_ROWS, BATCH_BYTES = 1 << 13, 4 << 20
 _READ_SIZE = 1 << 19
 _OTHER_FORMATS = {b"PAR1": "Parquet", b"PK\x03\x04": "a zip archive"} | {
     codec.magic: f"{suffix} data" for suffix, codec in reversed(compression.CODECS.items())
@@ -68,6 +69,10 @@ class LineReader:
         if self._ended and not len(self._rest):
             self.open_line = self._line - 1
         return Block(Strings(data, starts[:count], ends[:count]), numbers[:count])
+
+    def blocks(self, rows: int | None = None) -> Iterator[Block]:
+        while (block := self.take(rows or BATCH_ROWS, BATCH_BYTES)).records.size:
+            yield block
 
     def error(self, cause: str) -> DolmakitError:
         return DolmakitError(f"{self.path}, line {self._line}: {cause}")

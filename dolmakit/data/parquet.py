@@ -9,7 +9,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, first_line
 
 _BLOCK_BYTES = 2 << 20
 
@@ -51,8 +51,7 @@ def _blocks(path: str, stored: IO[bytes]) -> Iterator[bytes]:
     except (pa.ArrowException, OSError, ValueError, OverflowError) as error:
         if getattr(error, "errno", None):  # the fault is the disk's or the network's
             raise
-        cause = str(error).strip().partition("\n")[0]
-        raise DolmakitError(f"{path}, row {row + 1}: not a whole, valid Parquet file ({cause})") from None
+        raise DolmakitError(f"{path}, row {row + 1}: not a whole, valid Parquet file ({first_line(error)})") from None
 
 
 def _in_microseconds(field: Any) -> Any:

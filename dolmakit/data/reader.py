@@ -26,8 +26,6 @@ from dolmakit.kernels.json_read import (
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings, join
 
-BATCH_BYTES = 4 << 20
-BATCH_ROWS = 1 << 13
 _ID_STARTS = np.isin(np.arange(256), list(b'"-0123456789nN'))
 _KINDS = {type(None): "null", bool: "true or false", list: "a list", dict: "an object", str: "a string"}
 
@@ -51,7 +49,7 @@ def read_batches(
     """A shard's documents, with `fields` found in the same pass. Bad lines that the shard skips go to `reject`."""
     position = 0
     with open_lines(shard.path, shard.stamp, report=True) as lines:
-        while (block := lines.take(BATCH_ROWS, BATCH_BYTES)).records.size:
+        for block in lines.blocks():
             positions = np.arange(position, position := position + block.records.size)
             batch, rejected = parse_batch(shard, block.records, block.numbers, positions, fields, lines.open_line)
             for line in rejected:

@@ -13,7 +13,7 @@ from itertools import accumulate, islice
 from typing import IO, Any, NoReturn
 
 from dolmakit.data.storage import Stamp, changed
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, first_line, missing_extra
 
 # scheme: the store's module and class, and the extra that it needs
 _SCHEMES = {
@@ -57,7 +57,7 @@ class RemoteStore:
         return self.stat(url), b""
 
     def explain(self, error: Exception) -> str:
-        return str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        return first_line(error) or type(error).__name__
 
     @contextmanager
     def errors(self, url: str) -> Iterator[None]:
@@ -208,5 +208,5 @@ def store_for(scheme: str, process: int) -> RemoteStore:
         except ImportError:
             if not extra:
                 raise
-            raise DolmakitError(f"{scheme}:// needs an extra: pip install 'dolmakit[{extra}]'") from None
+            raise missing_extra(f"{scheme}://", extra) from None
     return store

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 
 from dolmakit.data import storage
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, check_version
 from dolmakit.kernels.buckets import count_buckets, destinations, scatter
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings, buffer, offsets_of, place
@@ -162,8 +162,7 @@ class RunReader:
         size, version, mark = _TRAILER.unpack(stream.read().ljust(_TRAILER.size))
         if mark != _MARK or not 0 < size <= end:
             raise DolmakitError(f"{path} is cut short or damaged")
-        if version > VERSION:
-            raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
+        check_version(path, version, VERSION)
         stream.seek(end - size)
         self._runs = _FOOTER.decode(stream.read(size))
 

@@ -70,6 +70,12 @@ class Spans(NamedTuple):
         kept = self.where(np.repeat(documents, self.counts))
         return kept._replace(offsets=offsets_of(self.counts[documents]))
 
+    def reduce(self, operation: np.ufunc, values: Array) -> Array:
+        """By document, of a value for each span; 0 for a document without any."""
+        result, some = np.zeros(self.size), self.counts > 0
+        result[some] = operation.reduceat(values, self.offsets[:-1][some])
+        return result
+
     def at(self, row: int) -> list[Span]:
         chosen = slice(self.offsets[row], self.offsets[row + 1])
         return list(map(Span, self.starts[chosen].tolist(), self.ends[chosen].tolist(), self.scores[chosen].tolist()))

@@ -1,12 +1,13 @@
 """Files by path or URL. Everything that dolmakit reads or writes goes through here."""
 
 import fcntl
+import hashlib
 import os
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import IO, Any, NamedTuple, Protocol
+from typing import IO, Any, NamedTuple, Protocol, cast
 
 from dolmakit.errors import DolmakitError
 
@@ -190,3 +191,20 @@ def write_bytes(path: str, content: bytes) -> None:
 
 def stamp(path: str) -> Stamp | None:
     return store(path).stamps([path])[0]
+
+
+def real(path: str) -> str:
+    """With links followed, so that two names of one file are equal."""
+    return path if is_url(path) else os.path.realpath(path).rstrip("/")
+
+
+def concatenate(sources: Iterable[str], path: str) -> None:
+    with create(path) as target:
+        for source in sources:
+            with open_file(source) as stream:
+                shutil.copyfileobj(stream, target, 1 << 20)
+
+
+def digest(path: str, algorithm: Any) -> str:
+    with open_file(path) as stream:
+        return hashlib.file_digest(cast(Any, stream), algorithm).hexdigest()

@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 
 from dolmakit.dolma import settings
-from dolmakit.errors import RecipeError
+from dolmakit.errors import RecipeError, first_line
 from dolmakit.options import convert
 
 COMMANDS: dict[str, Any] = {
@@ -125,4 +125,4 @@ def _interpolated(data: dict[str, Any]) -> Any:
     try:
         return _without_nulls(OmegaConf.to_container(OmegaConf.create(data), resolve=True, throw_on_missing=True))
     except OmegaConfBaseException as error:
-        raise RecipeError(f"{error.full_key}: {str(error).splitlines()[0]}") from None
+        raise RecipeError(f"{error.full_key}: {first_line(error)}") from None

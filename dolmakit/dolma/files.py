@@ -61,11 +61,8 @@ def source_of(shards: Sequence[Shard], view: View, *more: Any) -> Source:
 
 
 def check_outputs(outputs: Sequence[str], shards: Sequence[Shard]) -> None:
-    def real(path: str) -> str:
-        return path if storage.is_url(path) else os.path.realpath(path)
-
-    inputs, seen = {real(shard.path) for shard in shards}, set()
-    for path in map(real, outputs):
+    inputs, seen = {storage.real(shard.path) for shard in shards}, set()
+    for path in map(storage.real, outputs):
         if path in inputs:
             raise RecipeError(f"{path} is both an input and an output; choose another output, or a narrower glob")
         if path in seen:
@@ -100,7 +97,4 @@ def set_bad_lines_aside(engine: Engine, shards: Sequence[Shard]) -> None:
         return
     named = [replace(shard, name=shard.path.replace("://", "/").lstrip("/")) for shard in shards]
     counts = tally(engine, [source_of(named, View(named[0], None))])
-    if rejecting := [shard for shard, found in counts.items() if found.rejected]:
-        set_aside(engine, rejecting, f"{engine.root}/.rejected")
-        total = sum(counts[shard].rejected for shard in rejecting)
-        log.warning("%s unreadable lines were skipped; they are in %s/.rejected", f"{total:,}", engine.root)
+    set_aside(engine, counts, f"{engine.root}/.rejected")

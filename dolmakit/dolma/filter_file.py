@@ -14,7 +14,7 @@ import msgspec
 from dolmakit.data import storage
 from dolmakit.data.layout import Shard
 from dolmakit.data.storage import Stamp
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError, RecipeError, check_version
 from dolmakit.stages.dedupe.parts import INDEX_FILE, INDEX_VERSION, Part
 
 _DOLMA_MAGIC = (0x81F0F117).to_bytes(4, "little")
@@ -56,8 +56,7 @@ class FilterFile:
             content = msgspec.json.decode(storage.read_bytes(self.path), type=Content)
         except msgspec.DecodeError:
             raise DolmakitError(f"{self.path} is no filter file; it is left as it is. Choose another name") from None
-        if content.dolmakit_filter > INDEX_VERSION:
-            raise DolmakitError(f"{self.path} was written by a newer dolmakit; upgrade to read it")
+        check_version(self.path, content.dolmakit_filter, INDEX_VERSION)
         if content.settings != self._settings:
             raise RecipeError(f"{self.path} was built with {content.settings}, not {self._settings}. {_REBUILD}")
         for run in {entry.run for entry in content.entries}:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import xxhash
 
 from dolmakit.data.runs import Records
 from dolmakit.data.spans import Spans
@@ -20,7 +19,7 @@ from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import Passages
 from dolmakit.kernels.segments import split_lines
 from dolmakit.kernels.strings import Strings, offsets_of
-from dolmakit.stages.dedupe.methods import Method, Signed
+from dolmakit.stages.dedupe.methods import Method, Signed, wide_keys
 from dolmakit.stages.sources import Judged
 
 
@@ -66,8 +65,7 @@ class Documents(DolmaMethod):
     def sign(self, judged: Judged) -> Signed:
         values = self._values(judged)
         compared = self._compared(values)
-        digests = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, values.take(compared).views())), np.int64)
-        keys = {"key": digests[0::2].copy(), "check": digests[1::2].copy(), "unit": np.flatnonzero(compared)}
+        keys = wide_keys(values.take(compared).views(), np.flatnonzero(compared))
         lengths = judged.batch.lengths if values is judged.batch.text else unicode.character_counts(values)
         ones = np.ones(values.size, np.int64)
         return Signed(ones, Strings.packed(np.where(compared, lengths, -1), ones), keys)

@@ -3,7 +3,6 @@
 import logging
 import posixpath
 import re
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -135,17 +134,10 @@ def _mix(step: Step, streams: Sequence[Stream]) -> list[Any]:
                 view = replace(stream.source.view, shard=shard)
                 tasks.append(Task(mix_shard, (view, stream.treatment, part), [part], shard.size))
             if len(shards) > 1:
-                joins.append(Task(_concatenate, (parts, path), [path]))
+                joins.append(Task(storage.concatenate, (parts, path), [path]))
     tallies = step.run("filter", tasks)
     step.run("write", joins)
     return tallies
-
-
-def _concatenate(parts: Sequence[str], path: str) -> None:
-    with storage.create(path) as target:
-        for part in parts:
-            with storage.open_file(part) as stream:
-                shutil.copyfileobj(stream, target, 1 << 20)
 
 
 def _report(stream: Stream, tallies: Sequence[Tally]) -> None:

@@ -13,7 +13,7 @@ from dolmakit.data.spans import Spans
 from dolmakit.dolma import jsonpath
 from dolmakit.dolma.joined import ATTRIBUTES, Joined
 from dolmakit.dolma.jsonpath import Path, Test
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError, RecipeError, first_line
 from dolmakit.kernels.native import Array
 from dolmakit.rules.rule import Name, Rule
 
@@ -164,5 +164,5 @@ def _program(text: str) -> Any:
     try:
         return jq.compile(f"[{text}\n]")
     except ValueError as error:
-        cause = str(error).splitlines()[0].removeprefix("jq: error: ")
+        cause = first_line(error).removeprefix("jq: error: ")
         raise RecipeError(f"cannot read the jq expression {json.dumps(text):.300}: {cause}") from None

@@ -11,7 +11,6 @@ import numpy as np
 from dolmakit.data import compression
 from dolmakit.data.attributes import Rows
 from dolmakit.data.lines import open_lines
-from dolmakit.data.reader import BATCH_BYTES, BATCH_ROWS
 from dolmakit.dolma import files, settings
 from dolmakit.dolma.joined import attributes_of
 from dolmakit.engine.tasks import Task
@@ -88,7 +87,7 @@ def count_file(path: str, wanted: re.Pattern[str]) -> dict[str, Any]:
 
 def _count_batches(path: str, wanted: re.Pattern[str]) -> Iterable[tuple[str, Counted]]:
     with open_lines(path, report=True) as lines:
-        while (block := lines.take(BATCH_ROWS, BATCH_BYTES)).records.size:
+        for block in lines.blocks():
             found = {key: None for members in attributes_of(Rows(path, block, [])) for key in members}
             keys = list(filter(wanted.search, found))
             rows = Rows(path, block, keys)

@@ -8,10 +8,9 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stdout
-from importlib.util import find_spec
 from pathlib import Path
 
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError, RecipeError, first_line, require_extra
 
 LOCAL = "local"
 # Ray reports that its usage reports are off, and asks a public address for the way there to learn its own.
@@ -26,8 +25,7 @@ _PRIVATE = {
 @contextmanager
 def connected(address: str, cpus: int) -> Iterator[None]:
     """`cpus` is for a private instance. A session that the caller has opened is used, and left open."""
-    if not find_spec("ray"):
-        raise RecipeError("--ray needs an extra: pip install 'dolmakit[ray]'")
+    require_extra("--ray", "ray", "ray")
     with ExitStack() as stack:
         if address == LOCAL:
             stack.enter_context(_private_instance(cpus))
@@ -48,8 +46,7 @@ def _session(address: str) -> Iterator[None]:
             socket.create_connection((host.strip("[]"), int(port)), timeout=20).close()
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except (OSError, RuntimeError, ray.exceptions.RayError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise DolmakitError(f"cannot join the Ray cluster at {address}: {cause}") from None
+        raise DolmakitError(f"cannot join the Ray cluster at {address}: {first_line(error)}") from None
     with redirect_stdout(sys.stderr):  # where Ray's news of lost nodes belongs
         try:
             yield

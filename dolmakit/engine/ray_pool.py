@@ -16,8 +16,8 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from dolmakit.data import storage, urls
 from dolmakit.engine.cargo import Cargo, chunks, unpack
 from dolmakit.engine.pool import keep_freed_memory
-from dolmakit.engine.tasks import Outcome, Task, code_digest, execute, explain_system_error
-from dolmakit.errors import DolmakitError
+from dolmakit.engine.tasks import Outcome, Task, code_digest, execute
+from dolmakit.errors import DolmakitError, system_errors
 
 _LOST = (
     exceptions.WorkerCrashedError,
@@ -182,14 +182,12 @@ def _start_worker(folder: str, briefing: _Briefing) -> None:
 
     def fetch(path: str) -> Iterator[bytes]:
         if path not in briefing.contents:
-            raise DolmakitError(f"{path}: the file changed during the run; run again")
+            raise storage.changed(path)
         return map(ray.get, briefing.contents[path])
 
     if briefing.home:
         os.environ["HOME"] = briefing.home
     urls.secrets.update(briefing.secrets)
     keep_freed_memory()
-    try:
+    with system_errors():
         briefing.cargo.unload(folder, briefing.stamps, fetch)
-    except OSError as error:
-        raise explain_system_error(error) from None

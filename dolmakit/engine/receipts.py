@@ -8,7 +8,7 @@ import msgspec
 
 from dolmakit.data import storage
 from dolmakit.data.storage import Stamp
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, check_version
 
 VERSION = 1
 
@@ -131,8 +131,7 @@ class Receipts:
     def _read(self, path: str) -> _Page:
         try:
             content = msgspec.msgpack.decode(storage.read_bytes(path))
-            if content["version"] > VERSION:
-                raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to use this output")
+            check_version(path, content["version"], VERSION)
             return msgspec.convert(content, _Page)
         except (msgspec.DecodeError, KeyError, TypeError):
             raise DolmakitError(f"{path} is damaged. Remove it; its work will be done again") from None

@@ -14,7 +14,7 @@ import msgspec
 
 from dolmakit.data import progress, storage
 from dolmakit.data.storage import Stamp
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, explain_system_error
 
 cpus = 1  # of the task that this process is running
 
@@ -82,12 +82,6 @@ def _execute(tasks: Sequence[Task], report: Callable[[int, int], None]) -> Outco
     finally:
         progress.listener = None
         report(unreported, 0)
-
-
-def explain_system_error(error: OSError | MemoryError) -> DolmakitError:
-    if isinstance(error, MemoryError):
-        return DolmakitError("out of memory. Lower --processes or --memory and run again; finished work is kept")
-    return DolmakitError(f"{error.filename}: {error.strerror}" if error.filename else str(error))
 
 
 def _portable(error: Exception) -> BaseException:

@@ -21,7 +21,7 @@ class Chunks(NamedTuple):
     keys: Array  # three columns: a key of two words, and its hash; later, the slot
 
     def strings(self, data: Array, chosen: Array) -> Strings:
-        return Strings(data, *self.edges[chosen].T.astype(np.int64, order="C"))
+        return Strings.between(data, self.edges[chosen])
 
 
 def split_chunks(text: Strings, words: tuple[Array, Array], *, at_newlines: bool) -> Chunks:

@@ -41,6 +41,11 @@ class Strings(NamedTuple):
         return cls(data, offsets[:-1], offsets[1:])
 
     @classmethod
+    def between(cls, data: Array, edges: Array) -> "Strings":
+        """From a row of start and end for each."""
+        return cls(data, *edges.T.astype(np.int64, order="C"))
+
+    @classmethod
     def blank(cls, rows: int, room: int, dtype: Any = np.uint8) -> "Strings":
         """For a kernel to fill."""
         return cls(buffer(room, dtype), np.empty(rows, np.int64), np.empty(rows, np.int64))

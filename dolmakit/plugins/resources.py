@@ -8,7 +8,7 @@ from pathlib import Path
 
 from dolmakit.cache import cache_folder
 from dolmakit.data import storage
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, first_line
 
 log = logging.getLogger("dolmakit")
 
@@ -24,9 +24,8 @@ def fetch(file_name: str, url: str, advice: str = "") -> Path:
     try:
         return _from_hub(url) if url.startswith("hf://") else _download(url, kept)
     except Exception as error:  # every transport has error types of its own
-        cause = str(error).strip().partition("\n")[0][:200]
         raise DolmakitError(
-            f"could not download {url} ({type(error).__name__}: {cause}).\n"
+            f"could not download {url} ({type(error).__name__}: {first_line(error)}).\n"
             f"Put the file, as {file_name}, in a folder that the variable DOLMAKIT_MODELS names. {advice}".strip()
         ) from error
 

@@ -7,13 +7,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from dolmakit.data import storage
-from dolmakit.engine.tasks import explain_system_error
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError, RecipeError, require_extra, system_errors
 from dolmakit.options import convert
 from dolmakit.recipe.run import run_options, start_engine
 from dolmakit.recipe.settings import RunOptions, located
 from dolmakit.stages.ingest.inputs import IngestSettings, find_inputs, with_distinct_stems
-from dolmakit.stages.ingest.pages import require_web_extra
 from dolmakit.stages.ingest.stage import REJECTED, ingest_inputs
 
 log = logging.getLogger("dolmakit")
@@ -54,17 +52,15 @@ def execute(given: dict[str, Any], options: RunOptions) -> Ingested:
         raise RecipeError("give a shard size or a number of shards, not both")
     if not settings.files:
         raise RecipeError("give at least one file")
-    try:
+    with system_errors():
         inputs = find_inputs(settings, skip_bad_lines=options.on_error == "skip")
         _check_overlaps(settings, [item.shard.path for item in inputs])
         if web := [item.shard.path for item in inputs if item.format in ("html", "warc")]:
-            require_web_extra(web[0])
+            require_extra(f"{web[0]}: reading HTML or WARC", "web", "resiliparse", "fastwarc")
         with start_engine(settings.output, options) as engine:
             engine.dedicate("dolmakit ingest")
             result = ingest_inputs(engine, with_distinct_stems(inputs), settings)
             engine.remove_leftovers()
-    except (OSError, MemoryError) as error:
-        raise explain_system_error(error) from None
     if result["rejected"]:
         log.warning("%s unreadable records are in %s/%s", f"{result['rejected']:,}", settings.output, REJECTED)
     ingested = Ingested(f"{settings.output}/documents", len(inputs), **result, up_to_date=not engine.timings)
@@ -76,12 +72,8 @@ def execute(given: dict[str, Any], options: RunOptions) -> Ingested:
 
 def _check_overlaps(settings: IngestSettings, paths: list[str]) -> None:
     """Neither this run nor the next may read what ingest writes or clears away."""
-    ours = tuple(f"{_real(f'{settings.output}/{name}')}/" for name in ("documents", "rejected", ".dolmakit"))
+    ours = tuple(f"{storage.real(f'{settings.output}/{name}')}/" for name in ("documents", "rejected", ".dolmakit"))
     folders = [location.partition("/**")[0].removesuffix("/*") for location in settings.files]
-    clashes = [folder for folder in folders if ours[0].startswith(f"{_real(folder)}/")]
-    for path in (*clashes, *(path for path in paths if _real(path).startswith(ours))):
+    clashes = [folder for folder in folders if ours[0].startswith(f"{storage.real(folder)}/")]
+    for path in (*clashes, *(path for path in paths if storage.real(path).startswith(ours))):
         raise RecipeError(f"the output {settings.output} overlaps the input {path}; choose another")
-
-
-def _real(path: str) -> str:
-    return path if storage.is_url(path) else os.path.realpath(path)

@@ -6,7 +6,7 @@ from typing import Any
 
 from dolmakit import __version__
 from dolmakit.data import storage
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, check_version
 from dolmakit.recipe.plan import Plan
 from dolmakit.stages.counts import Counts
 from dolmakit.stages.sources import Source
@@ -57,9 +57,7 @@ def read_manifest(output: str) -> dict[str, Any]:
         raise DolmakitError(f"{path} is missing: {output} is no output of dolmakit, or its last run did not finish")
     try:
         manifest = dict(json.loads(storage.read_bytes(path)))
-        newer = manifest["version"] > VERSION
+        check_version(path, manifest["version"], VERSION)
     except (ValueError, KeyError, TypeError):
         raise DolmakitError(f"{path} is damaged; run the recipe again") from None
-    if newer:
-        raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
     return manifest

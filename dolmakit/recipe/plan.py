@@ -9,9 +9,9 @@ from itertools import accumulate
 from typing import Any, Literal
 
 from dolmakit.data import storage
-from dolmakit.data.layout import Shard, find_shards
+from dolmakit.data.layout import Shard, find_shards, sets_beside
 from dolmakit.engine.tasks import key_of
-from dolmakit.errors import DolmakitError, Place, RecipeError, under, unknown
+from dolmakit.errors import DolmakitError, Place, RecipeError, require_extra, under, unknown
 from dolmakit.options import convert
 from dolmakit.plugins.configured import ConfiguredTagger, configure
 from dolmakit.plugins.policy import configure_policy
@@ -20,7 +20,6 @@ from dolmakit.rules.rule import Rule
 from dolmakit.stages.counts import BLANK
 from dolmakit.stages.dedupe.methods import METHODS, Method
 from dolmakit.stages.dedupe.parts import open_index
-from dolmakit.stages.index.stage import require_extra
 from dolmakit.stages.mix.settings import Mix, MixSettings, Part
 from dolmakit.stages.sources import BASIC_FIELDS, Source, View
 from dolmakit.tokens.vocabulary import Vocabulary, load_vocabulary
@@ -176,7 +175,7 @@ def _mix(recipe: Recipe, name: str, mix: MixSettings, vocabulary: Vocabulary | N
     if mix.index:
         with under("index"):
             _needed(vocabulary)
-            require_extra("pydivsufsort")
+            require_extra("an index", "trace", "pydivsufsort")
     if mix.split is not None and mix.split not in settings.splits:
         raise unknown("split", mix.split, settings.splits, ("split",))
     folder = f"{settings.output}/mixes/{name}"
@@ -218,10 +217,10 @@ def given_stamps(shards: Sequence[Shard], set_name: str) -> object:
             )
     paths = [str(shard.attributes_beside(set_name)) for shard in shards]
     stamps = storage.stamps(paths)
-    folder = posixpath.join(posixpath.dirname(str(shards[0].documents_folder)), "attributes")
-    if not any(stamps) and not storage.store(folder).is_folder(f"{folder}/{set_name}"):
-        known = {path.partition("/")[0] for path, _ in storage.store(folder).walk(folder, lambda path: path[0] != ".")}
-        raise unknown(f"attribute set in {folder}:", set_name, known)
+    if not any(stamps):
+        folder, known = sets_beside(str(shards[0].documents_folder))
+        if set_name not in known:
+            raise unknown(f"attribute set in {folder}:", set_name, known)
     for shard, path, stamp in zip(shards, paths, stamps, strict=True):
         if not stamp:
             raise DolmakitError(f"{path} is missing: {shard.path} has no attributes in the set '{set_name}'")
@@ -230,14 +229,14 @@ def given_stamps(shards: Sequence[Shard], set_name: str) -> object:
 
 def _check_overlaps(settings: Settings, sources: Sequence[Source], kind: Kind) -> None:
     """What a run writes must never be among what it, or the next run, reads."""
-    output = _real(settings.output) + "/"
+    output = storage.real(settings.output) + "/"
     owned = (output,) if kind == "tokens" else tuple(f"{output}{name}/" for name in ("attributes", "mixes", "rejected"))
     first_in: dict[str, str] = {}
     for source in sources:
         own: SourceSettings = settings.sources[source.name]
-        files = [_real(shard.path) if os.path.islink(shard.path) else shard.path for shard in source.shards]
-        folders = {_real(folder) + "/" for folder in set(map(posixpath.dirname, files))}
-        roots = [_real(location.partition("/**")[0].removesuffix("/*")) + "/" for location in own.documents]
+        files = [storage.real(shard.path) if os.path.islink(shard.path) else shard.path for shard in source.shards]
+        folders = {storage.real(folder) + "/" for folder in set(map(posixpath.dirname, files))}
+        roots = [storage.real(location.partition("/**")[0].removesuffix("/*")) + "/" for location in own.documents]
         if kind != "beside" and (any(map(output.startswith, roots)) or any(f.startswith(owned) for f in folders)):
             raise RecipeError(
                 f"the output {settings.output} overlaps the documents in {own.documents[0]}; choose another"
@@ -245,7 +244,3 @@ def _check_overlaps(settings: Settings, sources: Sequence[Source], kind: Kind) -
         again = [shard.path for shard in source.shards if first_in.setdefault(shard.path, source.name) != source.name]
         if again:
             log.warning("%s is in both '%s' and '%s', so it is read twice", again[0], first_in[again[0]], source.name)
-
-
-def _real(path: str) -> str:
-    return path if storage.is_url(path) else os.path.realpath(path).rstrip("/")

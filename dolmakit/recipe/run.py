@@ -1,6 +1,5 @@
 """Run a recipe: the stages in their fixed order, on one engine."""
 
-import logging
 import posixpath
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +10,7 @@ from typing import Any
 from dolmakit.data.layout import Shard
 from dolmakit.engine.engine import HIDDEN, Engine, lock_file, open_engine
 from dolmakit.engine.pool import Backend, ProcessPool, default_memory, usable_cpus
-from dolmakit.engine.tasks import explain_system_error
-from dolmakit.errors import RecipeError
+from dolmakit.errors import RecipeError, system_errors
 from dolmakit.kernels import native
 from dolmakit.options import convert
 from dolmakit.recipe import manifest as manifests
@@ -31,7 +29,6 @@ from dolmakit.stages.tag import tag
 from dolmakit.stages.tally import set_aside, tally
 from dolmakit.tokens.reader import Tokens
 
-log = logging.getLogger("dolmakit")
 _PREVIEW_BYTES, _PREVIEW_SHARDS = 32 << 20, 8  # stored, for each source
 
 
@@ -60,16 +57,13 @@ def run_options(given: Mapping[str, Any]) -> RunOptions:
 def execute(
     recipe: Recipe, kind: Kind, options: RunOptions, *, dry_run: bool = False, observer: Observer | None = None
 ) -> Result:
-    try:
-        with located(recipe.data):
-            plan = make_plan(recipe, kind, skip_bad_lines=options.on_error == "skip")
-            names.check_declared(plan)
-            if dry_run:
-                return _preview(plan, options)
-            with _engine_for(plan, options) as engine:
-                return Result(engine.root, _run_stages(engine, plan, observer or Observer()), engine.timings)
-    except (OSError, MemoryError) as error:
-        raise explain_system_error(error) from None
+    with system_errors(), located(recipe.data):
+        plan = make_plan(recipe, kind, skip_bad_lines=options.on_error == "skip")
+        names.check_declared(plan)
+        if dry_run:
+            return _preview(plan, options)
+        with _engine_for(plan, options) as engine:
+            return Result(engine.root, _run_stages(engine, plan, observer or Observer()), engine.timings)
 
 
 @contextmanager
@@ -155,10 +149,7 @@ def _run_stages(engine: Engine, plan: Plan, observer: Observer) -> dict[str, Any
             mixes[mix.name] = mixes[mix.name] | {"index": index}
     if whole or sources[0].shards[0].skip_bad_lines:
         counts |= tally(engine, [source for source in sources if source.shards[0] not in counts])
-    if rejecting := [shard for shard, found in counts.items() if found.rejected]:
-        set_aside(engine, rejecting, f"{engine.root}/rejected")
-        total = sum(counts[shard].rejected for shard in rejecting)
-        log.warning("%s unreadable lines were skipped; they are in %s/rejected", f"{total:,}", engine.root)
+    set_aside(engine, counts, f"{engine.root}/rejected")
     if counts:
         totals = [Counts.total(counts[shard] for shard in source.shards) for source in sources]
         manifest["sources"] = {

@@ -1,6 +1,5 @@
 """Check an output against its manifest."""
 
-import hashlib
 import json
 import posixpath
 from collections.abc import Iterator
@@ -45,11 +44,7 @@ def _check_file(path: str, about: dict[str, Any]) -> str | None:
         return f"{path} is missing"
     if stamp.size != about["bytes"]:
         return f"{path} has {stamp.size:,} bytes, not {about['bytes']:,}"
-    digest = hashlib.sha256()
-    with storage.open_file(path) as stream:
-        while block := stream.read(1 << 21):
-            digest.update(block)
-    return None if digest.hexdigest() == about["sha256"] else f"{path} has changed: its SHA-256 differs"
+    return None if storage.digest(path, "sha256") == about["sha256"] else f"{path} has changed: its SHA-256 differs"
 
 
 def _decode_samples(tokens: Tokens, files: dict[str, Any]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from dolmakit.data import storage
 from dolmakit.data.attributes import Rows
 from dolmakit.data.batch import Batch
 from dolmakit.data.lines import Block, open_lines
-from dolmakit.data.reader import BATCH_BYTES, BATCH_ROWS, parse_batch, read_batches
+from dolmakit.data.reader import parse_batch, read_batches
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels.hashing import hash_strings, hash_text
 from dolmakit.kernels.native import Array
@@ -102,7 +102,7 @@ def _blocks(path: str) -> Iterator[tuple[int, Block]]:
     """Each with the position of its first line."""
     position = 0
     with open_lines(path) as lines:
-        while (block := lines.take(BATCH_ROWS, BATCH_BYTES)).records.size:
+        for block in lines.blocks():
             yield position, block
             position += block.records.size
 

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from dolmakit.data.attributes import Rows
-from dolmakit.data.lines import open_lines
-from dolmakit.data.reader import BATCH_BYTES, BATCH_ROWS
+from dolmakit.data.lines import BATCH_ROWS, open_lines
 from dolmakit.kernels.native import Array
 from dolmakit.report.explain import values_seen
 from dolmakit.report.subjects import Subject
@@ -40,7 +39,7 @@ def survey(subjects: Sequence[Subject]) -> dict[str, dict[str, tuple[int, bool]]
         for name in subject.all_sets:
             own = found.setdefault(name, {})
             with open_lines(path := subject.attribute_path(name)) as lines:
-                while (block := lines.take(BATCH_ROWS // 4, BATCH_BYTES)).records.size:
+                for block in lines.blocks(BATCH_ROWS // 4):
                     records = Rows(path, block, []).records
                     cells = cells_of(records, keys := keys_of(records, list(own)))
                     rows, spans = (np.bincount(cells.keys, weights, len(keys)) for weights in (None, ~cells.whole))

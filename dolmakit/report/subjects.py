@@ -1,12 +1,11 @@
 """What `stat` is asked about: a run's output, documents with the attributes beside them, or attributes alone."""
 
 import json
-import posixpath
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from dolmakit.data import storage
-from dolmakit.data.layout import Fields, Shard, find_shards
+from dolmakit.data.layout import Fields, Shard, find_shards, sets_beside
 from dolmakit.data.lines import open_lines
 from dolmakit.errors import DolmakitError, RecipeError, unknown
 from dolmakit.recipe import manifest
@@ -54,7 +53,7 @@ def subjects(location: str, folder: str, sets: Sequence[str], fields: Fields, *,
             alone = Fields(text="id", id="no id")
             return [Subject(replace(one, fields=alone), None, given=("attributes",), alone=True) for one in shards]
         shards, sets = find_shards([location], folder), [name]
-    given = _sets_beside(shards, sets)
+    given = _whole_sets(shards, sets)
     return [Subject(replace(one, fields=fields, skip_bad_lines=skip_bad_lines), None, given=given) for one in shards]
 
 
@@ -82,12 +81,9 @@ def _holds_attributes(path: str) -> bool:
     )
 
 
-def _sets_beside(shards: Sequence[Shard], wanted: Sequence[str]) -> tuple[str, ...]:
+def _whole_sets(shards: Sequence[Shard], wanted: Sequence[str]) -> tuple[str, ...]:
     """Those that have a file for every shard."""
-    names: set[str] = set()
-    if all(shard.documents_folder for shard in shards):
-        folder = posixpath.join(posixpath.dirname(str(shards[0].documents_folder)), "attributes")
-        names = {path.partition("/")[0] for path, _ in storage.store(folder).walk(folder, lambda path: path[0] != ".")}
+    names = sets_beside(str(shards[0].documents_folder))[1] if all(s.documents_folder for s in shards) else set()
     for name in (name for name in wanted if name not in names):
         raise unknown("attribute set", name, names)
     whole = [name for name in sorted(names) if all(storage.stamps(str(s.attributes_beside(name)) for s in shards))]

@@ -119,19 +119,13 @@ def lower(column: Array) -> Array:
     return column_of(each(lambda value: value.lower() if isinstance(value, str) else value, column))
 
 
-def _reduce(operation: np.ufunc, spans: Spans, values: Array) -> Array:
-    result, some = np.zeros(spans.size), spans.counts > 0
-    result[some] = operation.reduceat(values, spans.offsets[:-1][some])
-    return result
-
-
 def score(spans: Spans) -> Array:
     """The document's score: its one span's, or the mean of several, weighted by length. 0 without any."""
     if spans.counts.max(initial=0) <= 1:
-        return _reduce(np.add, spans, spans.scores)
+        return spans.reduce(np.add, spans.scores)
     weights = np.maximum(spans.ends - spans.starts, 1)
-    mean = _reduce(np.add, spans, spans.scores * weights) / np.maximum(_reduce(np.add, spans, weights), 1)
-    return np.where(spans.counts == 1, _reduce(np.add, spans, spans.scores), mean)
+    mean = spans.reduce(np.add, spans.scores * weights) / np.maximum(spans.reduce(np.add, weights), 1)
+    return np.where(spans.counts == 1, spans.reduce(np.add, spans.scores), mean)
 
 
 def covered(spans: Spans) -> Array:
@@ -139,7 +133,7 @@ def covered(spans: Spans) -> Array:
     shift = spans.rows << 32
     order = np.argsort(spans.starts + shift, kind="stable")
     starts, reach = (spans.starts + shift)[order], np.maximum.accumulate((spans.ends + shift)[order])
-    return _reduce(np.add, spans, reach - np.maximum(starts, np.append(0, reach[:-1])))
+    return spans.reduce(np.add, reach - np.maximum(starts, np.append(0, reach[:-1])))
 
 
 def _first(spans: Spans) -> Array:
@@ -148,10 +142,10 @@ def _first(spans: Spans) -> Array:
 
 OVER_SPANS: dict[str, Callable[[Spans, Callable[[], Array]], Array]] = {
     "count": lambda spans, lengths: spans.counts.astype(np.float64),
-    "sum": lambda spans, lengths: _reduce(np.add, spans, spans.scores),
-    "max": lambda spans, lengths: _reduce(np.maximum, spans, spans.scores),
-    "min": lambda spans, lengths: _reduce(np.minimum, spans, spans.scores),
-    "mean": lambda spans, lengths: _reduce(np.add, spans, spans.scores) / np.maximum(spans.counts, 1),
+    "sum": lambda spans, lengths: spans.reduce(np.add, spans.scores),
+    "max": lambda spans, lengths: spans.reduce(np.maximum, spans.scores),
+    "min": lambda spans, lengths: spans.reduce(np.minimum, spans.scores),
+    "mean": lambda spans, lengths: spans.reduce(np.add, spans.scores) / np.maximum(spans.counts, 1),
     "first": lambda spans, lengths: _first(spans),
     "fraction": lambda spans, lengths: covered(spans) / np.maximum(lengths(), 1),
 }

@@ -1,6 +1,7 @@
 """Read a shard's final survivors, edited, and account for every document."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from dolmakit.data import storage
@@ -15,6 +16,8 @@ from dolmakit.rules.rule import Name, Rule
 from dolmakit.stages.counts import BLANK, Counts
 from dolmakit.stages.notes.taker import noted
 from dolmakit.stages.sources import Judged, Source, View
+
+log = logging.getLogger("dolmakit")
 
 
 class Survivors(NamedTuple):
@@ -76,14 +79,17 @@ def tally(engine: Engine, sources: Sequence[Source]) -> dict[Shard, Counts]:
     return {task.arguments[0].shard: Counts(**result) for task, result in zip(tasks, results, strict=True)}
 
 
-def set_aside(engine: Engine, shards: Iterable[Shard], folder: str) -> None:
+def set_aside(engine: Engine, counts: Mapping[Shard, Counts], folder: str) -> None:
     """Write the shards' unreadable lines to `folder`, each with its line number and the cause."""
-    paths = {shard: f"{folder}/{shard.label}.rejected.jsonl" for shard in shards}
+    paths = {shard: f"{folder}/{shard.label}.rejected.jsonl" for shard, found in counts.items() if found.rejected}
     tasks = [
         Task(_set_aside, (shard, path), [path], shard.size, engine.receipts.relative(path), key_of(shard.identity))
         for shard, path in paths.items()
     ]
-    engine.run("set aside bad lines", tasks)
+    if tasks:
+        engine.run("set aside bad lines", tasks)
+        total = sum(found.rejected for found in counts.values())
+        log.warning("%s unreadable lines were skipped; they are in %s", f"{total:,}", folder)
 
 
 def tally_shard(view: View) -> Counts:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dolmakit.data import storage
 from dolmakit.data.compression import CODECS
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, check_version
 from dolmakit.kernels.native import Array
 from dolmakit.tokens.formats import FORMATS, INDEX, METADATA, VERSION
 
@@ -83,8 +83,7 @@ class Tokens:
             raise DolmakitError(f"{self.folder} is no folder of dolmakit's tokens: it has no {METADATA}")
         try:
             self.metadata: dict[str, Any] = json.loads(storage.read_bytes(f"{self.folder}/{METADATA}"))
-            if self.metadata["version"] > VERSION:
-                raise DolmakitError(f"{self.folder} was written by a newer dolmakit; upgrade to read it")
+            check_version(self.folder, self.metadata["version"], VERSION)
             self.files = [TokenFile(self.folder, about, self.metadata) for about in self.metadata["files"]]
         except (ValueError, KeyError, TypeError):
             raise DolmakitError(f"{self.folder}/{METADATA} is damaged, or dolmakit did not write it") from None

@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 
 from dolmakit.data import storage
-from dolmakit.errors import DolmakitError, RecipeError, under, unknown
+from dolmakit.errors import DolmakitError, RecipeError, first_line, under, unknown
 from dolmakit.options import Count, Resource
 from dolmakit.plugins import resources
 
@@ -125,9 +125,8 @@ def find_tokenizer(name: str) -> tuple[Path, Callable[[str], Path | None]]:
         except Exception as error:  # the client has many types
             if type(error).__name__ in ("RemoteEntryNotFoundError", "EntryNotFoundError"):
                 return None
-            cause = str(error).strip().partition("\n")[0][:200]
             raise DolmakitError(
-                f"could not get {other} of '{name}' from the Hub ({type(error).__name__}: {cause}). "
+                f"could not get {other} of '{name}' from the Hub ({type(error).__name__}: {first_line(error)}). "
                 "Check the name, or give the path of a tokenizer.json"
             ) from None
 

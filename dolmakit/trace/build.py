@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 from dolmakit.data import storage
 from dolmakit.engine.engine import HIDDEN
-from dolmakit.engine.tasks import explain_system_error
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, require_extra, system_errors
 from dolmakit.options import Check, Count, Location, convert
 from dolmakit.recipe.run import run_options, start_engine
 from dolmakit.recipe.settings import RunOptions, located
@@ -33,10 +32,10 @@ def build_index(tokens: Path, output: Path, *, shard_tokens: int | str | None = 
 
 
 def execute(given: dict[str, Any], options: RunOptions) -> dict[str, Any]:
-    stage.require_extra("pydivsufsort")
+    require_extra("an index", "trace", "pydivsufsort")
     with located({}):
         settings: IndexSettings = convert(given, IndexSettings, os.getcwd())
-    try:
+    with system_errors():
         tokens = Tokens(settings.tokens)
         _refuse_other_work(settings.output)
         with start_engine(settings.output, options) as engine:
@@ -44,8 +43,6 @@ def execute(given: dict[str, Any], options: RunOptions) -> dict[str, Any]:
             totals = stage.build_index(engine, tokens, settings.output, settings.shard_tokens)
             engine.remove_leftovers()
             return totals | {"built": bool(engine.timings)}
-    except (OSError, MemoryError) as error:
-        raise explain_system_error(error) from None
 
 
 def _refuse_other_work(output: str) -> None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import zstandard
 
 from dolmakit.data import storage
-from dolmakit.errors import DolmakitError
+from dolmakit.errors import DolmakitError, check_version
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.suffixes import COLUMNS
 from dolmakit.stages.index import layout
@@ -93,8 +93,7 @@ def _read_description(folder: str) -> layout.Description:
         raise DolmakitError(f"{folder} is no index, or was not finished: it has no {layout.FILE}. See `dolmakit index`")
     try:
         content = msgspec.json.decode(storage.read_bytes(path))
-        if content["version"] > layout.VERSION:
-            raise DolmakitError(f"{path} was written by a newer dolmakit; upgrade to read it")
+        check_version(path, content["version"], layout.VERSION)
         return msgspec.convert(content, layout.Description)
     except (msgspec.DecodeError, KeyError, TypeError):
         raise DolmakitError(f"{path} is damaged, or describes no index of tokens") from None

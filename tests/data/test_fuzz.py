@@ -166,8 +166,8 @@ def check_attributes(rng, folder):
 def test_the_reader_agrees_with_python_or_names_the_fault(tmp_path, monkeypatch):
     for rng in seeds(600):
         monkeypatch.setattr(lines, "_READ_SIZE", rng.choice([8, 61, 1 << 12]))
-        monkeypatch.setattr(reader, "BATCH_BYTES", rng.choice([1, 200, 1 << 12]))
-        monkeypatch.setattr(reader, "BATCH_ROWS", rng.choice([1, 3, 99]))
+        monkeypatch.setattr("dolmakit.data.lines.BATCH_BYTES", rng.choice([1, 200, 1 << 12]))
+        monkeypatch.setattr("dolmakit.data.lines.BATCH_ROWS", rng.choice([1, 3, 99]))
         rng.choice([check_lines, check_lines, check_compressed, check_parquet, check_attributes])(rng, tmp_path)
         monkeypatch.undo()
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import dolmakit
 from dolmakit import DolmakitError
 from dolmakit.data.layout import Shard
-from dolmakit.stages.ingest import arrays, pages
+from dolmakit.stages.ingest import arrays
 from support import read_jsonl, texts
 
 RECORDS = [{"id": "a", "text": 'Café, "so"; 😀\nsecond\tline', "year": "007"}, {"id": "b", "text": "", "year": ""}]
@@ -135,7 +135,7 @@ def test_warc_and_wet(ingested):
 
 
 def test_a_missing_extra_says_how_to_install_it(ingested, monkeypatch):
-    monkeypatch.setattr(pages, "find_spec", lambda name: None)
+    monkeypatch.setattr("dolmakit.errors.find_spec", lambda name: None)
     with pytest.raises(DolmakitError, match=r"pip install 'dolmakit\[web\]'"):
         ingested({"a.html": PAGE})
 

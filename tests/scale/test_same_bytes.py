@@ -5,7 +5,6 @@ import random
 import pytest
 
 import dolmakit
-from dolmakit.data import reader
 from dolmakit.engine import schedule
 from dolmakit.stages import regroup
 from dolmakit.stages.dedupe import match
@@ -34,7 +33,7 @@ def test_a_shard_that_is_spread_over_cores(tmp_path, monkeypatch):
     recipe = {"sources": {"web": tmp_path / "web"}, "tag": ["gopher", f"{tmp_path}/witness.py:Witness"]}
     recipe |= {"drop": {"long": "witness.size > 2000"}, "dedupe": list(METHODS), "tokenizer": GPT2}
     recipe |= {"decontaminate": [tmp_path / "quiz.jsonl"], "mixes": {"all": {}, "plain": {"shuffle": False}}}
-    monkeypatch.setattr(reader, "BATCH_ROWS", 16)
+    monkeypatch.setattr("dolmakit.data.lines.BATCH_ROWS", 16)
     monkeypatch.setattr(schedule, "SPREAD_BYTES", 0)
     for processes in (1, 3):
         dolmakit.run(recipe | {"output": tmp_path / str(processes)}, processes=processes, on_error="skip")

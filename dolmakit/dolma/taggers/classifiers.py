@@ -1,6 +1,5 @@
 """Dolma's classifiers that are more than a fastText model's scores."""
 
-import importlib.util
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +9,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from dolmakit import Batch, RecipeError, Span, Tagger
+from dolmakit import Batch, Span, Tagger
+from dolmakit.errors import require_extra
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings
 from dolmakit.options import Resource
@@ -27,8 +27,7 @@ class Cld2English(Tagger):
     labels = ["en"]  # noqa: RUF012
 
     def files(self) -> list[Path]:
-        if not all(map(importlib.util.find_spec, ("pycld2", "anyascii"))):
-            raise RecipeError("the cld2 taggers need `pip install 'dolmakit[cld2]'`")
+        require_extra("a cld2 tagger", "cld2", "pycld2", "anyascii")
         return []
 
     def tag_batch(self, batch: Batch) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from dolmakit.kernels.native import Array
 from dolmakit.kernels.passages import Passages
 from dolmakit.kernels.strings import Strings
 from dolmakit.kernels.unicode import character_counts, stripped
+from dolmakit.taggers.length import count_tokens, tokenizer_files
 from dolmakit.taggers.spans import lines_with_newlines, spans_of
 
 _ISOLATED = r" ?[\p{P}\d]"  # each is a piece, and what lies between is split as GPT-2 does
@@ -56,11 +57,7 @@ class Count(Tagger):
     by: Literal["document", "paragraph", "line"] = "document"
 
     def files(self) -> list[Path]:
-        if not self.tokenizer:
-            return []
-        from dolmakit.tokens.vocabulary import find_tokenizer
-
-        return [find_tokenizer(self.tokenizer)[0]]
+        return tokenizer_files(self.tokenizer)
 
     def tag_batch(self, batch: Batch) -> dict[str, Any]:
         if self.by == "document":
@@ -73,11 +70,7 @@ class Count(Tagger):
 
     def _count(self, text: Strings) -> Array:
         text = stripped(text) if self.strip else text
-        if not self.tokenizer:
-            return np.asarray(_UNITS[self.unit](text))
-        from dolmakit.tokens.encoder import encoder
-
-        return encoder(self.tokenizer).encode(text).lengths
+        return count_tokens(self.tokenizer, text) if self.tokenizer else np.asarray(_UNITS[self.unit](text))
 
 
 class OnlyPunctuation(Tagger):

@@ -29,10 +29,6 @@ def renamed(**types: str) -> Translation:
     return lambda batch, found: {kind: found[name] for kind, name in types.items()}
 
 
-def _sum(spans: Spans, weights: Array) -> Array:
-    return np.bincount(spans.rows, weights, spans.size)
-
-
 def _ratio(parts: Array, wholes: Array, otherwise: float) -> Array:
     return np.where(wholes > 0, parts / np.maximum(wholes, 1), otherwise)
 
@@ -44,7 +40,7 @@ def english(*, negative: bool, paragraphs: bool = False, totals: bool = False) -
             spans = Attribute.of(values.score(spans), batch.lengths).spans
         results: Results = {"en": spans} | ({"not_en": spans._replace(scores=1 - spans.scores)} if negative else {})
         if totals:
-            share = _ratio(_sum(spans, spans.scores * (spans.ends - spans.starts)), batch.lengths, 0)
+            share = _ratio(spans.reduce(np.add, spans.scores * (spans.ends - spans.starts)), batch.lengths, 0)
             results |= {"doc_en": share, "doc_not_en": (1 - share) * (batch.lengths > 0)}
         return results
 
@@ -92,11 +88,10 @@ def repetitions(*, always: bool = True) -> Translation:
     def translate(batch: Batch, found: Found) -> Results:
         runs = found["runs"].spans
         sizes, present = runs.ends - runs.starts, (runs.counts > 0) | always
-        largest = values.OVER_SPANS["max"]
         totals = {
-            "doc_max_score_repetition": largest(runs, lambda: batch.lengths),
-            "doc_max_length_repetition": largest(runs._replace(scores=sizes), lambda: batch.lengths),
-            "doc_frac_repetition": _ratio(_sum(runs, sizes), batch.lengths, 0),
+            "doc_max_score_repetition": runs.reduce(np.maximum, runs.scores),
+            "doc_max_length_repetition": runs.reduce(np.maximum, sizes),
+            "doc_frac_repetition": _ratio(runs.reduce(np.add, sizes), batch.lengths, 0),
         }
         return {"repetition": runs} | {name: Scores(scores, present) for name, scores in totals.items()}
 

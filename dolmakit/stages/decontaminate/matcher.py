@@ -158,7 +158,7 @@ def _rest_of_sentence(text: str, start: int, end: int) -> tuple[int, bool]:
 def _weights(texts: Sequence[str]) -> tuple[Array, Array]:
     """For each byte of the squeezed texts, what it is worth in letters: as length, and as content."""
     spaced = terms.normalised(Strings.of(texts))
-    words = Strings(spaced.data, *word_edges(spaced, c_spaces=True)[1].T.astype(np.int64, order="C"))
+    words = Strings.between(spaced.data, word_edges(spaced, c_spaces=True)[1])
     decoded = words.decoded()
     # A Han character or katakana says about as much as three letters, and any other character as one.
     letters = np.array(

@@ -108,7 +108,7 @@ def _text(value: Any) -> str:
 
 def _json_rows(path: str) -> Iterator[tuple[int, dict[str, Any]]]:
     with open_lines(path) as lines:
-        while (block := lines.take(1 << 12, 1 << 20)).records.size:
+        for block in lines.blocks():
             statuses = json_read.parse(block.records, [()]).status
             for number, view, status in zip(block.numbers.tolist(), block.records.views(), statuses, strict=True):
                 if cause := explain_json(bytes(view), status):

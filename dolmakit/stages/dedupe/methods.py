@@ -1,5 +1,6 @@
 """The dedupe methods: their options, the keys that they give a document, and the spans that matches turn into."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, NamedTuple
 
@@ -91,6 +92,12 @@ class Method:
         return np.ones(spans.size, np.bool_)
 
 
+def wide_keys(values: Sequence[Any], units: Array) -> Records:
+    """Keys of 128 bits, among which no two different values collide at any size of corpus."""
+    digests = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, values)), np.int64)
+    return {"key": digests[0::2].copy(), "check": digests[1::2].copy(), "unit": units}
+
+
 @dataclass(frozen=True)
 class Exact(Method):
     """Documents whose text, or another field, is the same."""
@@ -116,8 +123,7 @@ class Exact(Method):
         if self.normalize:  # a text with no letters or digits stays as it is, or all of them would be one
             spaced = terms.normalised(values).views()
             views = [b" ".join(bytes(new).split()) or old for new, old in zip(spaced, views, strict=True)]
-        digests = np.frombuffer(b"".join(map(xxhash.xxh3_128_digest, views)), np.int64)
-        keys = {"key": digests[0::2].copy(), "check": digests[1::2].copy(), "unit": rows}
+        keys = wide_keys(views, rows)
         return Signed(np.ones(len(batch), np.int64), Strings.packed(buffer(0), np.zeros(len(batch), np.int64)), keys)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from dolmakit.data import storage
 from dolmakit.data.runs import Records, concatenate, read_runs
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError, RecipeError, check_version
 from dolmakit.kernels.native import Array
 from dolmakit.stages.dedupe.methods import Method
 
@@ -90,8 +90,7 @@ def open_index(folder: str, method: Method) -> list[Part]:
         raise RecipeError(f"{folder} is no dedupe index (it has no {INDEX_FILE}); make one with `save_index`")
     try:
         index: dict[str, Any] = json.loads(storage.read_bytes(f"{folder}/{INDEX_FILE}"))
-        if index["version"] > INDEX_VERSION:
-            raise DolmakitError(f"{folder} was written by a newer dolmakit; upgrade to read it")
+        check_version(folder, index["version"], INDEX_VERSION)
         theirs = dict(index["settings"])
         parts = [Part(**part | {"path": f"{folder}/{part['path']}", "indexed": True}) for part in index["parts"]]
     except (ValueError, KeyError, TypeError):

@@ -87,11 +87,7 @@ def suffixes_path(folder: str, name: str, number: int) -> str:
 
 
 def digest_of(path: str) -> str:
-    digest = xxhash.xxh3_128()
-    with storage.open_file(path) as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+    return storage.digest(path, xxhash.xxh3_128)
 
 
 def encode(value: Any) -> bytes:

@@ -3,7 +3,6 @@
 import os
 import posixpath
 import re
-from importlib.util import find_spec
 from typing import Any
 
 import msgspec
@@ -11,7 +10,7 @@ import msgspec
 from dolmakit.data import storage
 from dolmakit.engine.engine import Engine
 from dolmakit.engine.tasks import Task, key_of
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError
 from dolmakit.stages.index import layout
 from dolmakit.stages.index.catalog import write_catalog
 from dolmakit.stages.index.suffixes import BYTES_TO_SORT, write_suffixes
@@ -21,12 +20,6 @@ from dolmakit.tokens.reader import TokenFile, Tokens
 # A default shard fits the least memory that a worker can have, so neither that nor the process count shapes an index.
 _SHARD_TOKENS = 10_000_000
 MOST_SHARD_TOKENS = 700_000_000  # of three bytes each, they keep the sorter's positions to 32 bits
-
-
-def require_extra(*modules: str) -> None:
-    for module in modules:
-        if not find_spec(module):
-            raise RecipeError(f"this needs {module}: pip install 'dolmakit[trace]'")
 
 
 def build_index(engine: Engine, tokens: Tokens, folder: str, shard_tokens: int | None = None) -> dict[str, Any]:
@@ -55,7 +48,7 @@ def build_index(engine: Engine, tokens: Tokens, folder: str, shard_tokens: int |
     engine.run(f"{title}: suffixes", tasks)
     if changed := [path for path, stamp in _stamps(tokens, list(stamps)).items() if stamp != stamps[path]]:
         engine.receipts.remove(path for task in tasks for path in task.outputs)
-        raise DolmakitError(f"{changed[0]}: the file changed during the run; run again")
+        raise storage.changed(changed[0])
 
     engine.withdrawn.pop()
     names = {path: posixpath.basename(path) for path in stamps}
@@ -101,7 +94,7 @@ def _catalog_task(
 
 def _documents_beside(folder: str, name: str) -> tuple[str | None, storage.Stamp | None]:
     """The file of a mix that holds the same documents as a token file, and so their URLs."""
-    if mix := re.fullmatch(r"(.*/mixes/[^/]+)/tokens", folder if storage.is_url(folder) else os.path.realpath(folder)):
+    if mix := re.fullmatch(r"(.*/mixes/[^/]+)/tokens", storage.real(folder)):
         for path in (f"{mix[1]}/documents/{name}{suffix}" for suffix in (".jsonl.zst", ".parquet")):
             if stamp := storage.stamp(path):
                 return path, stamp

@@ -11,8 +11,8 @@ from dolmakit.data import compression, storage
 from dolmakit.data.batch import Batch
 from dolmakit.data.content import Record
 from dolmakit.data.layout import Fields, Shard
-from dolmakit.data.lines import MAX_LINE
-from dolmakit.data.reader import BATCH_BYTES, BATCH_ROWS, Rejected, parse_batch, read_batches
+from dolmakit.data.lines import BATCH_BYTES, BATCH_ROWS, MAX_LINE
+from dolmakit.data.reader import Rejected, parse_batch, read_batches
 from dolmakit.data.tables import read_table
 from dolmakit.errors import DolmakitError
 from dolmakit.kernels.json_read import QUOTE
@@ -58,7 +58,7 @@ class _Converter:
             for _, record in self._records(item):
                 self._write(record.json + b"\n", 1)
         if storage.stamp(shard.path) != shard.stamp:
-            raise DolmakitError(f"{shard.path}: the file changed during the run; run again")
+            raise storage.changed(shard.path)
 
     def flush(self) -> None:
         if self._pending:

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Any
 
 from dolmakit.data.content import Record, open_content
@@ -16,11 +15,6 @@ TOO_LONG = f"it is longer than {MAX_LINE >> 20} MiB, the limit for a document"
 _HTML_TYPES = ("text/html", "application/xhtml+xml")
 # Finding the main content takes time that grows with the square of a page's depth. Browsers stop at this one too.
 _DEEPEST = 512
-
-
-def require_web_extra(path: str) -> None:
-    if not (find_spec("resiliparse") and find_spec("fastwarc")):
-        raise DolmakitError(f"{path}: HTML and WARC files need an extra. Run: pip install 'dolmakit[web]'")
 
 
 def read_text_file(shard: Shard, settings: IngestSettings) -> Iterator[Record | Rejected]:

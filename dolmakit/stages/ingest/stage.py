@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import shutil
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -43,7 +42,7 @@ def ingest_inputs(engine: Engine, inputs: Sequence[Input], settings: IngestSetti
         rejects = [task.outputs[1] for task, result in zip(conversions, results, strict=True) if result["rejected"]]
         if rejects:
             path = f"{settings.output}/{REJECTED}"
-            step.run("set aside", [Task(_concatenate, (rejects, path), [path])])
+            step.run("set aside", [Task(storage.concatenate, (rejects, path), [path])])
         return {
             **{name: sum(result[name] for result in results) for name in ("documents", "rejected")},
             "passed_over": dict(sum((Counter(result["passed_over"]) for result in results), Counter())),
@@ -120,10 +119,3 @@ def _stored(frame: Frame) -> bytes:
 
 def _plain(stored: bytes) -> bytes:
     return CODEC.reader(io.BytesIO(stored)).read()
-
-
-def _concatenate(sources: Sequence[str], path: str) -> None:
-    with storage.create(path) as stream:
-        for source in sources:
-            with storage.open_file(source) as part:
-                shutil.copyfileobj(part, stream)

@@ -18,7 +18,8 @@ from dolmakit.data.layout import find_shards
 from dolmakit.data.reader import read_batches
 from dolmakit.engine.pool import keep_freed_memory
 from dolmakit.recipe.commands import stage_recipe
-from dolmakit.recipe.run import execute, run_options
+from dolmakit.recipe.run import execute
+from dolmakit.recipe.settings import run_options
 from dolmakit.stages.dedupe.methods import METHODS
 
 PLAIN_TAGGERS = "gopher c4 c4_lines fineweb refinedweb madlad repetition compression length random pii code language"

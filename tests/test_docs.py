@@ -11,7 +11,8 @@ import jsonschema
 import pytest
 
 import dolmakit
-from dolmakit.recipe.document import presets, read_recipe
+from dolmakit.recipe.document import read_recipe
+from dolmakit.recipe.layers import presets
 from dolmakit.recipe.schema import recipe_schema
 from support import ROOT
 

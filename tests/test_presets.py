@@ -1,7 +1,7 @@
 import fasttext
 import pytest
 
-from dolmakit.recipe.document import presets
+from dolmakit.recipe.layers import presets
 from support import mixed, run_on
 
 ARTICLE = """\

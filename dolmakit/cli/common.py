@@ -35,7 +35,7 @@ def work_options(command: Command) -> Command:
     @click.option("--quiet", "-q", is_flag=True, help="Show no progress.")
     @functools.wraps(command)
     def with_options(quiet: bool, **arguments: Any) -> None:
-        from dolmakit.recipe.run import run_options
+        from dolmakit.recipe.settings import run_options
 
         given = {name: arguments.pop(name) for name in ("processes", "memory", "ray", "on_error")}
         command(options=run_options(given | {"progress": not quiet}), **arguments)

@@ -56,7 +56,8 @@ def explain(output: str, id: str, as_json: bool) -> None:
     """
     from dolmakit.data import storage
     from dolmakit.options import locate
-    from dolmakit.report.explain import Run, explain_token
+    from dolmakit.report.explain import Run
+    from dolmakit.report.token_origin import explain_token
     from dolmakit.report.wording import explanation
     from dolmakit.tokens.formats import METADATA
 
@@ -100,7 +101,7 @@ def stat(paths: tuple[str, ...], as_json: bool, **given: Any) -> None:
     """
     from dolmakit.data.layout import Fields
     from dolmakit.options import locate
-    from dolmakit.recipe.run import run_options
+    from dolmakit.recipe.settings import run_options
     from dolmakit.report.stat import stat
     from dolmakit.report.subjects import subjects
     from dolmakit.report.wording import statistics

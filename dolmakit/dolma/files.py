@@ -15,7 +15,7 @@ from dolmakit.engine.engine import HIDDEN, Engine
 from dolmakit.engine.tasks import key_of
 from dolmakit.errors import DolmakitError, RecipeError
 from dolmakit.options import locate
-from dolmakit.recipe.run import start_engine
+from dolmakit.recipe.engines import start_engine
 from dolmakit.recipe.settings import RunOptions
 from dolmakit.stages.sources import Source, View
 from dolmakit.stages.tally import set_aside, tally

@@ -1,22 +1,16 @@
 """Read a recipe's YAML as people type it, and remember the line that each setting came from."""
 
-import os
 import re
-from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import yaml
 
-from dolmakit.errors import Place, RecipeError, unknown
-from dolmakit.options import locate
+from dolmakit.errors import Place, RecipeError
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 4 << 20, 100_000, 30
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}(_\d{1,30}){0,10})")
 _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
-_NAMED_LISTS = ("tag", "dedupe")
 
 
 class Table(dict[str, Any]):
@@ -141,107 +135,3 @@ def _scalar(node: Any) -> Any:
     if text.lower() in _CONSTANTS:
         return _CONSTANTS[text.lower()]
     return int(text) if _INTEGER.fullmatch(text) else float(text) if _FLOAT.fullmatch(text) else text
-
-
-def presets() -> dict[str, Path]:
-    folder = Path(import_module("dolmakit.mixers").__path__[0], "presets")
-    return {file.stem: file for file in sorted(folder.glob("*.yaml"))}
-
-
-def extended(data: Mapping[str, Any], folder: str, depth: int = 0) -> Table:
-    """The recipe laid over the presets or files that it `extends`."""
-    result, names = Table(), data.get("extends") or []
-    for name in names if isinstance(names, list) else [names]:
-        where = origin_of(data, ("extends",)) or "extends"
-        if depth > 10:
-            raise RecipeError(f"{where}: recipes extend one another in a circle")
-        is_file = str(name).endswith((".yaml", ".yml", ".json"))
-        if not is_file and str(name) not in presets():
-            raise RecipeError(f"{where}: {unknown('preset', name, presets())}")
-        file = locate(name, folder) if is_file else str(presets()[name])
-        result = merged(result, extended(read_recipe(file), os.path.dirname(file), depth + 1), top=True)
-    result = merged(result, data, top=True)
-    result.pop("extends", None)
-    return result
-
-
-def merged(base: Mapping[str, Any], over: Mapping[str, Any], *, top: bool = False) -> Table:
-    """Mappings merge by key, and null removes one. The top-level lists of steps add up; an empty one clears."""
-    result = Table()
-    result.update(base)
-    result.origins = getattr(base, "origins", {}) | getattr(over, "origins", {})
-    for key, value in over.items():
-        old = base.get(key)
-        if value is None and old is not None and not (top and key == "sources"):
-            del result[key]
-            result.origins.pop(key, None)
-        elif isinstance(old, Mapping) and isinstance(value, Mapping) and key != "weights":
-            result[key] = merged(old, value)
-        elif top and key in (*_NAMED_LISTS, "edit", "decontaminate") and old and value:
-            result[key] = _joined(_as_items(old), _as_items(value))
-        else:
-            result[key] = value
-    return result
-
-
-def _joined(base: Items, over: Items) -> Items:
-    """A step with the name of one in the base changes that one's options."""
-    names = list(map(_step_name, base))
-    for number, step in enumerate(over):
-        if (name := _step_name(step)) and name in names:
-            at = names.index(name)
-            old, new = _as_table(base[at]), _as_table(step)
-            base[at] = _changed(old, new) if new.get("use", old.get("use")) == old.get("use") else step
-        else:
-            at = len(base)
-            base.append(step)
-        if number in over.origins:
-            base.origins[at] = over.origins[number]
-    return base
-
-
-def _changed(old: Table, new: Table) -> Table:
-    old.update(new)
-    old.origins |= new.origins
-    return old
-
-
-def _step_name(step: Any) -> Any:
-    return step.get("name") or step.get("use") or step.get("spans") if isinstance(step, Mapping) else step
-
-
-def _as_items(value: Any) -> Items:
-    items = Items()
-    items += value if isinstance(value, list | tuple) else [value]
-    items.origins = dict(value.origins) if isinstance(value, Items) else {}
-    return items
-
-
-def _as_table(step: Any, shorthand: str = "use") -> Table:
-    return merged({}, step if isinstance(step, Mapping) else {} if step is None else {shorthand: step})
-
-
-def override(data: Table, key: str, value: Any, origin: str) -> None:
-    """Set a dotted key. In a list, a part of it is a position from 0 or the name of a step."""
-    container: Any = data
-    parts = key.split(".")
-    for depth, part in enumerate(parts):
-        at: Any = part
-        if isinstance(container, list):
-            names = [str(_step_name(step)) for step in container]
-            if part not in names and not (part.isdecimal() and int(part) < len(names)):
-                raise RecipeError(f"{origin}: {unknown('item', part, names)}")
-            at = names.index(part) if part in names else int(part)
-        if depth == len(parts) - 1:
-            container[at], container.origins[at] = value, origin
-            if value is None and isinstance(container, Table):
-                del container[part], container.origins[part]
-            return
-        inner = container[at] if isinstance(container, list) else container.get(at)
-        shorthand = {"sources": "documents", "tokenizer": "name", "edit": "spans", "decontaminate": "documents"}
-        expand = isinstance(inner, list) and not (depth == 1 and parts[0] == "sources")
-        container[at] = (
-            _as_items(inner) if expand else _as_table(inner, shorthand.get(parts[0], "use") if depth < 2 else "use")
-        )
-        container.origins.setdefault(at, origin)
-        container = container[at]

@@ -9,8 +9,8 @@ from typing import Any
 from dolmakit.data import storage
 from dolmakit.errors import DolmakitError, RecipeError, require_extra, system_errors
 from dolmakit.options import convert
-from dolmakit.recipe.run import run_options, start_engine
-from dolmakit.recipe.settings import RunOptions, located
+from dolmakit.recipe.engines import start_engine
+from dolmakit.recipe.settings import RunOptions, located, run_options
 from dolmakit.stages.ingest.inputs import IngestSettings, find_inputs, with_distinct_stems
 from dolmakit.stages.ingest.stage import REJECTED, ingest_inputs
 

@@ -5,24 +5,23 @@ import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
 from typing import Any, Literal
 
 from dolmakit.data import storage
 from dolmakit.data.layout import Shard, find_shards, sets_beside
 from dolmakit.engine.tasks import key_of
-from dolmakit.errors import DolmakitError, Place, RecipeError, require_extra, under, unknown
+from dolmakit.errors import DolmakitError, Place, RecipeError, under, unknown
 from dolmakit.options import convert
 from dolmakit.plugins.configured import ConfiguredTagger, configure
-from dolmakit.plugins.policy import configure_policy
+from dolmakit.recipe.mixes import plan_mixes
 from dolmakit.recipe.settings import Recipe, Settings, SourceSettings
 from dolmakit.rules.rule import Rule
 from dolmakit.stages.counts import BLANK
 from dolmakit.stages.dedupe.methods import METHODS, Method
 from dolmakit.stages.dedupe.parts import open_index
-from dolmakit.stages.mix.settings import Mix, MixSettings, Part
+from dolmakit.stages.mix.settings import Mix
 from dolmakit.stages.sources import BASIC_FIELDS, Source, View
-from dolmakit.tokens.vocabulary import Vocabulary, load_vocabulary
+from dolmakit.tokens.vocabulary import load_vocabulary
 
 # "run" owns its output. "beside" and "attributes" only add attribute sets: next to the documents, or under the output.
 # "tokens" writes one mix's token files straight into the output.
@@ -64,10 +63,7 @@ def make_plan(recipe: Recipe, kind: Kind = "run", *, skip_bad_lines: bool = Fals
     drops = {name: _drops(settings, name, [*reserved, BLANK]) for name in settings.sources}
     with under("tokenizer"):
         vocabulary = load_vocabulary(settings.tokenizer) if settings.tokenizer else None
-    mixes = []
-    for name, mix in _all_mixes(settings).items():
-        with under("mixes", name):
-            mixes.append(_mix(recipe, name, mix, vocabulary, kind))
+    mixes = plan_mixes(recipe, vocabulary, tokens_only=kind == "tokens")
     sources = [_source(recipe, name, drops[name], kind, skip_bad_lines) for name in settings.sources]
     _check_overlaps(settings, sources, kind)
     return Plan(recipe, kind, sources, taggers, methods, mixes)
@@ -89,12 +85,6 @@ def _taggers(entries: Sequence[Any], recipe: Recipe, place: Place) -> list[tuple
     return found
 
 
-def _known_sources(names: Iterable[str], settings: Settings) -> None:
-    for number, name in enumerate(names):
-        if name not in settings.sources:
-            raise unknown("source", name, settings.sources, ("sources", number))
-
-
 def _method(entry: Any, recipe: Recipe, number: int) -> Method:
     with under("dedupe", number):
         if not isinstance(method := entry, Method):
@@ -104,7 +94,7 @@ def _method(entry: Any, recipe: Recipe, number: int) -> Method:
             if use not in METHODS:
                 raise unknown("dedupe method", use, METHODS, ("use",))
             method = convert({"name": use} | given, METHODS[use], recipe.folder)
-        _known_sources(method.sources, recipe.settings)
+        recipe.settings.check_sources(method.sources)
         with under("against"):
             for folder in method.against:
                 open_index(folder, method)
@@ -122,78 +112,6 @@ def _drops(settings: Settings, source: str, reserved: Sequence[str]) -> dict[str
                     raise RecipeError("a stage drops documents under this name; give the rule another")
                 rules[name] = Rule(text)
     return rules
-
-
-def _all_mixes(settings: Settings) -> dict[str, MixSettings]:
-    """A split that no mix asks for by name becomes a mix of its own, so that held-out documents are not lost."""
-    if sum(settings.splits.values()) >= 1:
-        raise RecipeError("the splits leave nothing to train on", ("splits",))
-    asked = {mix.split for mix in settings.mixes.values()}
-    for name in settings.splits.keys() & settings.mixes.keys() - asked:
-        raise RecipeError(f"this mix has a split's name; add `split: {name}` if it is to hold it", ("mixes", name))
-    return settings.mixes | {name: MixSettings(split=name) for name in settings.splits if name not in asked}
-
-
-def _mix(recipe: Recipe, name: str, mix: MixSettings, vocabulary: Vocabulary | None, kind: Kind) -> Mix:
-    settings = recipe.settings
-    _known_sources(mix.sources, settings)
-    with under("where"):
-        Rule(mix.where or "true")
-    with under("weights"):
-        policy = configure_policy("natural" if mix.weights is None else mix.weights, recipe.folder)
-    explicit = policy.options["weights"] if policy.plugin.name == "explicit" else {}
-    named = {
-        "weights": policy.options.get("weights") or {},
-        "repeats": mix.repeats if isinstance(mix.repeats, dict) else {},
-    }
-    sources = mix.sources or tuple(settings.sources)
-    parts = dict(mix.parts)
-    mentioned = [(key, full, full.partition("/")[0]) for key, names in named.items() for full in names]
-    for key, full, part in mentioned:
-        if part not in parts and part not in sources or (key == "repeats" and part != full):  # noqa: RUF021
-            raise unknown("part or source", full, [*parts, *sources], (key, full))
-    for source in sources:
-        if source not in parts and (any(part == source for _, _, part in mentioned) or not (mix.parts or explicit)):
-            parts[source] = Part((source,))
-    for part_name, part in parts.items():
-        with under("parts", part_name):
-            _known_sources(part.sources, settings)
-            part.rules  # noqa: B018 - parses them
-            with under("fim"):
-                if part.fim:
-                    part.fim.marks(_needed(vocabulary))
-        parts[part_name] = replace(part, sources=part.sources or ((part_name,) if part_name in sources else sources))
-    if explicit and not any(explicit.values()):
-        raise RecipeError("all the weights are 0", ("weights",))
-    for key in (
-        key
-        for key, used in {"tokens": mix.tokens, "pack": mix.pack, "documents": mix.documents == "none"}.items()
-        if used
-    ):
-        with under(key):
-            _needed(vocabulary)
-    if mix.index:
-        with under("index"):
-            _needed(vocabulary)
-            require_extra("an index", "trace", "pydivsufsort")
-    if mix.split is not None and mix.split not in settings.splits:
-        raise unknown("split", mix.split, settings.splits, ("split",))
-    folder = f"{settings.output}/mixes/{name}"
-    tokens_folder = settings.output if kind == "tokens" else f"{folder}/tokens"
-    share = _share(settings.splits, mix.split)
-    return Mix(name, mix, parts, policy, settings.seed, share, settings.tokenizer, vocabulary, folder, tokens_folder)
-
-
-def _needed(vocabulary: Vocabulary | None) -> Vocabulary:
-    if vocabulary is None:
-        raise RecipeError("this needs a `tokenizer`, such as `tokenizer: openai-community/gpt2`")
-    return vocabulary
-
-
-def _share(splits: Mapping[str, float], split: str | None) -> tuple[float, float]:
-    edges = list(accumulate(splits.values(), initial=0.0))
-    at = list(splits).index(split) if split else len(splits)
-    return edges[at], [*edges, 1.0][at + 1]
 
 
 def _source(recipe: Recipe, name: str, drops: dict[str, Rule], kind: Kind, skip_bad_lines: bool) -> Source:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from dolmakit.options import Parse
 from dolmakit.plugins.configured import built_in_taggers
 from dolmakit.plugins.registry import find
-from dolmakit.recipe.document import presets
+from dolmakit.recipe.layers import presets
 from dolmakit.recipe.settings import Settings
 from dolmakit.stages.dedupe.methods import METHODS
 

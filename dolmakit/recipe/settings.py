@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 from dolmakit.data.layout import Fields
-from dolmakit.errors import RecipeError
+from dolmakit.errors import RecipeError, unknown
 from dolmakit.options import ByteSize, Check, Count, Location, Name, Share, convert
-from dolmakit.recipe import document
+from dolmakit.recipe import document, layers
 from dolmakit.rules.edits import Edit
 from dolmakit.stages.decontaminate.test_sets import TestSet
 from dolmakit.stages.mix.settings import MixSettings
@@ -45,6 +45,11 @@ class Settings:
     splits: dict[Name, Share] = field(default_factory=dict)
     mixes: dict[Name, MixSettings] = field(default_factory=dict)
 
+    def check_sources(self, names: Iterable[str]) -> None:
+        for number, name in enumerate(names):
+            if name not in self.sources:
+                raise unknown("source", name, self.sources, ("sources", number))
+
 
 @dataclass(frozen=True)
 class RunOptions:
@@ -72,11 +77,11 @@ def load(recipe: RecipeLike, overrides: Iterable[str] | Mapping[str, Any] = ()) 
         data, folder = document.read_recipe(os.fspath(recipe)), os.path.dirname(os.path.abspath(recipe))
     changes = list(_changes(overrides))
     if bases := [value for key, value, _ in changes if key == "extends"]:
-        data = document.merged(data, {"extends": bases[-1]})
-    data = document.extended(data, folder)
+        data = layers.merged(data, {"extends": bases[-1]})
+    data = layers.extended(data, folder)
     for key, value, origin in changes:
         if key != "extends":
-            document.override(data, key, value, origin)
+            layers.override(data, key, value, origin)
     with located(data):
         return Recipe(convert(data, Settings, folder), data, folder)
 
@@ -102,3 +107,9 @@ def located(data: Mapping[str, Any]) -> Iterator[None]:
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.place).lstrip(".")
         where = [document.origin_of(data, error.place), key]
         raise RecipeError(": ".join([*filter(None, where), str(error)])) from error.__cause__
+
+
+def run_options(given: Mapping[str, Any]) -> RunOptions:
+    with located({}):
+        options: RunOptions = convert(given, RunOptions, "")
+    return options

@@ -14,15 +14,14 @@ from typing import Any
 import numpy as np
 
 from dolmakit.data import storage
-from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.errors import DolmakitError
 from dolmakit.kernels.native import Array
 from dolmakit.recipe.manifest import read_manifest
 from dolmakit.recipe.plan import DECONTAMINATE
 from dolmakit.report.lookup import THREADS, Finder, Found, integers_in
-from dolmakit.report.record import MixRecord, notes_folder, read_record, record_file
-from dolmakit.rules import values
+from dolmakit.report.record import MixRecord, notes_folder, read_record
+from dolmakit.report.values import listed, spelt, value_of, values_seen
 from dolmakit.rules.rule import Rule
-from dolmakit.rules.thresholds import thresholds
 from dolmakit.stages.decontaminate.stage import report_file
 from dolmakit.stages.dedupe.stage import clusters_file
 from dolmakit.stages.mix.groups import NO_LABEL, Keys
@@ -33,7 +32,6 @@ from dolmakit.stages.tally import Survivors
 from dolmakit.tokens.reader import Tokens
 
 MOST = 20  # documents with one id
-_CONTEXT = 24  # tokens
 _COMPARED = 20_000  # lines; a diff of more would take too long
 
 
@@ -175,32 +173,6 @@ class Run:
         }
 
 
-def explain_token(path: str, offset: str) -> dict[str, Any]:
-    """The document that holds a token. `path` is a token file, or a folder, to count through all of its files."""
-    if not re.fullmatch(r"\d[\d_,]{0,30}", offset):
-        raise RecipeError(f"after a token file comes an offset in tokens, not {offset!r}")
-    at, is_file = int(offset.replace(",", "").replace("_", "")), bool(storage.stamp(path))
-    tokens = Tokens(posixpath.dirname(path) if is_file else path)
-    files = [file for file in tokens.files if file.path == path] if is_file else tokens.files
-    if not files:
-        raise DolmakitError(f"{path} is none of the token files in {tokens.folder}")
-    if at >= (total := sum(file.tokens for file in files)):
-        raise DolmakitError(f"{path} has {total:,} tokens, so no offset {at:,}")
-    for file in files:
-        if at < file.tokens:
-            break
-        at -= file.tokens
-    token: dict[str, Any] = {"file": posixpath.basename(file.path), "offset": at, "id": int(file.read(at, at + 1)[0])}
-    if not (entry := file.at(at)):
-        return {"token": token | {"padding": True}}
-    edges = max(at - _CONTEXT, entry.start), at, at + 1, min(at + 1 + _CONTEXT, entry.end)
-    texts = (tokens.decode(file.read(*edges[n : n + 2])) for n in range(3))
-    token |= {"start": entry.start, "end": entry.end, **dict(zip(("before", "text", "after"), texts, strict=True))}
-    output = re.sub(r"/mixes/[^/]+/tokens$", "", tokens.folder)
-    document = Run(output).at(entry.path, entry.line) if storage.stamp(record_file(output)) else None
-    return {"token": token} | (document or {"id": entry.id, "source": None, "file": entry.path, "line": entry.line})
-
-
 def _parts(mix: MixRecord, source: str) -> dict[str, dict[str, str]]:
     return {name: rules for name, (sources, rules) in mix.parts.items() if source in sources}
 
@@ -226,38 +198,11 @@ def _not_drawn(mix: MixRecord, groups: Mapping[str, Any], judged: Judged) -> str
     if "by" in rules:
         group += f"/{Rule(rules['by']).labels(judged)[0] or NO_LABEL}"
     if "score" in rules:
-        score = _value(rules["score"], judged)
+        score = value_of(rules["score"], judged)
         return (
             f"'{group}' chooses by rank in `{rules['score']}`, and at {spelt(score)} it was out of range or not drawn"
         )
     return f"it was not drawn: the mix needs {groups.get(group, {}).get('repeats', 0):.1%} of '{group}'"
-
-
-def _value(expression: str, judged: Judged, row: int = 0) -> Any:
-    value = values.items(Rule(expression).evaluate(judged))[row]
-    if isinstance(value, float):
-        return int(value) if math.isfinite(value) and value.is_integer() else value
-    return value[:200] if isinstance(value, str) else value
-
-
-def values_seen(rule: Rule, judged: Judged, row: int = 0) -> dict[str, Any]:
-    """The values that it compares with numbers, and those of the other names in it."""
-    uses, measures = rule.uses, [threshold.measure for threshold in thresholds(rule)]
-    seen = {measure: _value(measure, judged, row) for measure in measures}
-    for name in uses.names:
-        title = f"count({'.'.join(name)})" if name in uses.span_lists else ".".join(name)
-        if name != ("text",) and not any(list(Rule(one).uses.names) == [name] for one in measures):
-            written = name[0] + "".join(f"[{part!r}]" for part in name[1:])
-            seen[title] = _value(f"count({written})" if name in uses.span_lists else written, judged, row)
-    return seen | {f"top({name})": _value(f"top({name})", judged, row) for name in sorted(uses.label_sets)}
-
-
-def listed(seen: Mapping[str, Any]) -> str:
-    return ", ".join(f"{name} = {spelt(value)}" for name, value in seen.items())
-
-
-def spelt(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else json.dumps(value, ensure_ascii=False)[:200]
 
 
 def _compact(spans: Any, length: int) -> Any:

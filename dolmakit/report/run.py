@@ -16,8 +16,8 @@ from dolmakit.engine.tasks import Task, key_of
 from dolmakit.errors import DolmakitError
 from dolmakit.recipe.plan import DECONTAMINATE, Plan
 from dolmakit.recipe.result import Result
-from dolmakit.recipe.run import Observer, execute, run_options
-from dolmakit.recipe.settings import RecipeLike, load
+from dolmakit.recipe.run import Observer, execute
+from dolmakit.recipe.settings import RecipeLike, load, run_options
 from dolmakit.report import card as cards
 from dolmakit.report import record as records
 from dolmakit.report.portable import as_yaml, portable

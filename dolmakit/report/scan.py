@@ -11,8 +11,8 @@ import numpy as np
 from dolmakit.data.attributes import Rows
 from dolmakit.data.lines import BATCH_ROWS, open_lines
 from dolmakit.kernels.native import Array
-from dolmakit.report.explain import values_seen
 from dolmakit.report.subjects import Subject
+from dolmakit.report.values import values_seen
 from dolmakit.rules.rule import Rule
 from dolmakit.stages.counts import Counts
 from dolmakit.stages.notes.sketch import Sketch

@@ -14,7 +14,7 @@ from dolmakit.engine.engine import Engine
 from dolmakit.engine.tasks import Task
 from dolmakit.errors import RecipeError, unknown
 from dolmakit.kernels.native import Array
-from dolmakit.recipe.run import start_engine
+from dolmakit.recipe.engines import start_engine
 from dolmakit.recipe.settings import RunOptions
 from dolmakit.report.scan import KEPT, LENGTHS, Question, scan, survey
 from dolmakit.report.subjects import Subject

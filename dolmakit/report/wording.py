@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from dolmakit.recipe.result import table
-from dolmakit.report.explain import listed, spelt
+from dolmakit.report.values import listed, spelt
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _DIFF_LINES, _WIDTH, _LISTED = 40, 160, 10

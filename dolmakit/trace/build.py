@@ -8,8 +8,8 @@ from dolmakit.data import storage
 from dolmakit.engine.engine import HIDDEN
 from dolmakit.errors import DolmakitError, require_extra, system_errors
 from dolmakit.options import Check, Count, Location, convert
-from dolmakit.recipe.run import run_options, start_engine
-from dolmakit.recipe.settings import RunOptions, located
+from dolmakit.recipe.engines import start_engine
+from dolmakit.recipe.settings import RunOptions, located, run_options
 from dolmakit.stages.index import stage
 from dolmakit.tokens.reader import Tokens
 

@@ -5,7 +5,8 @@ import shutil
 import pytest
 
 import dolmakit
-from dolmakit.report.explain import Run, explain_token
+from dolmakit.report.explain import Run
+from dolmakit.report.token_origin import explain_token
 from dolmakit.report.wording import explanation
 from s3 import s3  # noqa: F401
 from support import cli, mixed, prose, read_jsonl, run_on, write_jsonl

@@ -12,7 +12,7 @@ from dolmakit.engine.tasks import Task, key_of
 from dolmakit.kernels import bloom
 from dolmakit.rules.edits import Edit
 from dolmakit.rules.rule import Rule
-from dolmakit.stages.dedupe import clusters, mark, match, sign, summary
+from dolmakit.stages.dedupe import cluster_list, clusters, mark, match, sign, summary
 from dolmakit.stages.dedupe.methods import Method, MinHash, Substrings
 from dolmakit.stages.dedupe.parts import INDEX_FILE, Part, Parts, describe_index, numbered, open_index
 from dolmakit.stages.regroup import Files, Pile, regroup
@@ -92,7 +92,7 @@ class _Job:
         if method.WHOLE_DOCUMENTS:
             members = [(len(indexed) + n, paths[n][1]) for n, result in enumerate(marked) if result["marked"]]
             path = clusters_file(self.engine.root, method.name)
-            tasks = [Task(mark.write_clusters, (listed, members, path), [path])]
+            tasks = [Task(cluster_list.write_clusters, (listed, members, path), [path])]
             if notes:
                 path = summary.summary_file(notes, method.name)
                 tasks.append(Task(summary.summarize, (listed, members, path), [path]))

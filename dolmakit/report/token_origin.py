@@ -1,0 +1,39 @@
+"""Which document a token belongs to."""
+
+import posixpath
+import re
+from typing import Any
+
+from dolmakit.data import storage
+from dolmakit.errors import DolmakitError, RecipeError
+from dolmakit.report.explain import Run
+from dolmakit.report.record import record_file
+from dolmakit.tokens.reader import Tokens
+
+_CONTEXT = 24  # tokens
+
+
+def explain_token(path: str, offset: str) -> dict[str, Any]:
+    """The document that holds a token. `path` is a token file, or a folder, to count through all of its files."""
+    if not re.fullmatch(r"\d[\d_,]{0,30}", offset):
+        raise RecipeError(f"after a token file comes an offset in tokens, not {offset!r}")
+    at, is_file = int(offset.replace(",", "").replace("_", "")), bool(storage.stamp(path))
+    tokens = Tokens(posixpath.dirname(path) if is_file else path)
+    files = [file for file in tokens.files if file.path == path] if is_file else tokens.files
+    if not files:
+        raise DolmakitError(f"{path} is none of the token files in {tokens.folder}")
+    if at >= (total := sum(file.tokens for file in files)):
+        raise DolmakitError(f"{path} has {total:,} tokens, so no offset {at:,}")
+    for file in files:
+        if at < file.tokens:
+            break
+        at -= file.tokens
+    token: dict[str, Any] = {"file": posixpath.basename(file.path), "offset": at, "id": int(file.read(at, at + 1)[0])}
+    if not (entry := file.at(at)):
+        return {"token": token | {"padding": True}}
+    edges = max(at - _CONTEXT, entry.start), at, at + 1, min(at + 1 + _CONTEXT, entry.end)
+    texts = (tokens.decode(file.read(*edges[n : n + 2])) for n in range(3))
+    token |= {"start": entry.start, "end": entry.end, **dict(zip(("before", "text", "after"), texts, strict=True))}
+    output = re.sub(r"/mixes/[^/]+/tokens$", "", tokens.folder)
+    document = Run(output).at(entry.path, entry.line) if storage.stamp(record_file(output)) else None
+    return {"token": token} | (document or {"id": entry.id, "source": None, "file": entry.path, "line": entry.line})

@@ -7,6 +7,7 @@ import numpy as np
 from dolmakit.kernels.hashing import K0, K2
 from dolmakit.kernels.native import Array, kernel
 from dolmakit.kernels.primitives import fold, prefetch, scale
+from dolmakit.kernels.strings import aligned_zeros
 
 WORDS = 8
 _AHEAD = 16
@@ -35,9 +36,7 @@ class BloomPart:
     """The blocks of one of `parts` equal ranges of keys. Answers are the same for any power of two as `parts`."""
 
     def __init__(self, blocks: int, parts: int) -> None:
-        words = np.zeros((blocks // parts + 1) * WORDS, np.int64)
-        start = -words.ctypes.data % 64 // 8
-        self._words, self._skip = words[start : start + len(words) - WORDS], parts.bit_length() - 1
+        self._words, self._skip = aligned_zeros(blocks // parts * WORDS, np.int64), parts.bit_length() - 1
 
     def seen(self, keys: Array, groups: Array, *, insert: bool) -> Array:
         """Whether each key was inserted before. Neighbours in one group do not see one another."""

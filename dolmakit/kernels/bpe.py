@@ -1,151 +1,154 @@
-"""GPT-2's split pattern and byte-pair merges, for chunks that a tokenizer has not been asked about yet."""
+"""Byte-pair merges, for chunks that a tokenizer has not been asked about yet.
 
-import unicodedata
+Each merge waits for the look-ups of the one before. So the pre-tokens of a block take turns, a merge each, and the
+processor works on many at once.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
 from dolmakit.kernels.hashing import K1
-from dolmakit.kernels.native import Array, inline, kernel, table
-from dolmakit.kernels.primitives import load8, shift_right, signed, times
-from dolmakit.kernels.strings import Strings
-from dolmakit.kernels.unicode import LAST_CLASSED, decode
+from dolmakit.kernels.native import Array, inline, kernel
+from dolmakit.kernels.pre_tokens import split_pre_tokens
+from dolmakit.kernels.primitives import least_of_8, least_of_16, shift_right, signed, times
+from dolmakit.kernels.strings import Strings, aligned_zeros, buffer, offsets_of
 
-ID_BITS = 21
-OTHER, LETTER, NUMBER, SPACE, UNKNOWN = range(5)
-_LONGEST = 4096  # merging is quadratic in a pre-token's bytes
-_NO_MERGE = (1 << ID_BITS) - 1
-_CONTRACTIONS = tuple((int.from_bytes(word, "little"), len(word)) for word in b"'s 't 're 've 'm 'll 'd".split())
+_ID_BITS, _PLACE_BITS = 18, 14
+NOTHING = (1 << _ID_BITS) - 1  # no id and no rank
+_LONGEST = 1 << _PLACE_BITS  # bytes of a pre-token; merging is quadratic in them
+_BLOCK = 2048  # bytes, unless one pre-token is longer
+_OUTSIDE = _LONGEST  # the place before and after every pre-token
+_BUCKET, _EMPTY = 8, -1
 
 
 class Merges(NamedTuple):
-    byte_ids: Array  # -1 for a byte that has no token
-    joined: Array  # [a, b]: whether any merge puts the byte b after the byte a
-    slots: Array  # a hash table of (left << 2 * ID_BITS | right << ID_BITS | rank), or -1
+    byte_ids: Array  # NOTHING for a byte that has no token
+    byte_ranks: Array  # of every two bytes
+    slots: Array  # a hash table, in buckets, of left << 2 * _ID_BITS | right << _ID_BITS | rank
     shift: int
     results: Array  # by rank
     single_digits: bool  # whether each numeral is split off first
 
     @classmethod
-    def of(cls, byte_ids: Array, joined: Array, merges: Array, *, single_digits: bool) -> "Merges":
+    def of(cls, byte_ids: Array, merges: Array, *, single_digits: bool) -> "Merges":
         """`merges` has a row of ids for each, in order: left, right and result."""
-        bits = (2 * len(merges) + 1).bit_length()
-        slots = np.full(1 << bits, -1, np.int64)
-        made = cls(byte_ids, joined, slots, 64 - bits, merges[:, 2].astype(np.int32), single_digits)
+        bits = (len(merges) // 4 + 1).bit_length()
+        slots = aligned_zeros(_BUCKET << bits, np.int64)
+        slots[:] = _EMPTY
+        results = merges[:, 2].astype(np.int32)
+        made = cls(byte_ids, np.empty((256, 256), np.uint32), slots, 64 - bits, results, single_digits)
         _fill(made, merges)
         return made
 
     def encode(self, text: Strings, dtype: np.dtype) -> tuple[Strings, Array]:
         """Each text's ids, and which texts it left to the library."""
-        ids, unsure = Strings.blank(text.size, text.total, dtype), np.zeros(text.size, np.bool_)
-        _encode(self, text, np.empty((2, _LONGEST + 1), np.int32), ids, unsure)
-        return ids, unsure
+        text = text.compact()
+        cuts, unsure = split_pre_tokens(text, _LONGEST, single_digits=self.single_digits)
+        if (lacking := self.byte_ids == NOTHING).any():
+            unsure[np.searchsorted(text.ends, np.flatnonzero(lacking[text.data[: text.total]]), "right")] = True
+        ids, offsets = buffer(text.total, dtype), offsets_of(text.lengths)
+        _encode(self, text.data, cuts, _Block(*np.empty((7, _LONGEST + 16), np.uint32)), ids, offsets)
+        return Strings(ids, offsets[:-1], offsets[1:]), unsure
 
 
-@table
-def _kinds() -> Array:
-    """A character that this Python does not know may be a letter to the library. Emoji blocks hold only symbols."""
-    kinds = np.zeros(LAST_CLASSED + 1, np.uint8)
-    for code in range(len(kinds)):
-        category = unicodedata.category(chr(code))
-        if category == "Cn" and not 0x1F300 <= code <= 0x1FAFF:
-            kinds[code] = UNKNOWN
-        elif category[0] in "LNZ":
-            kinds[code] = 1 + "LNZ".index(category[0])
-    kinds[[9, 10, 11, 12, 13, 0x85]] = SPACE
-    return kinds
+class _Block(NamedTuple):
+    """A token stands at the place of its first byte."""
 
-
-@inline
-def _kind_at(data: Array, at: int) -> tuple[int, int]:
-    code, after = decode(data, at)
-    return (signed(_kinds(code)) if code <= LAST_CLASSED else OTHER if code >= 0xE0000 else UNKNOWN), after
+    ids: Array
+    pairs: Array  # rank << _PLACE_BITS | place, of each token with the next; the least is merged first
+    before: Array
+    after: Array
+    starts: Array  # of the pre-tokens that may have more to merge
+    ends: Array
+    best: Array
 
 
 @inline
-def _pre_token_end(data: Array, at: int, end: int, single_digits: bool) -> int:
-    """By 's|'t|'re|'ve|'m|'ll|'d| ?\\p{L}+| ?\\p{N}+| ?[^\\s\\p{L}\\p{N}]+|\\s+(?!\\S)|\\s+, or -1 if unsure."""
-    if data[at] == ord("'"):
-        for word, size in _CONTRACTIONS:
-            if at + size <= end and (load8(data, at) ^ word) << (64 - 8 * size) == 0:
-                return at + size
-    kind, after = _kind_at(data, at)
-    if data[at] == 32 and after < end:
-        following, further = _kind_at(data, after)
-        if following != SPACE and not (single_digits and following == NUMBER):
-            kind, after = following, further
-    if kind == UNKNOWN:
-        return -1
-    last = at
-    while after < end and not (single_digits and kind == NUMBER):
-        following, further = _kind_at(data, after)
-        if following != kind:
-            # White space leaves its last character to what follows, unless that was split off already.
-            return last if kind == SPACE and last > at and not (single_digits and following == NUMBER) else after
-        last, after = after, further
-    return after
+def _bucket(merges: Merges, key: int) -> int:
+    """Where a key is, or else would go."""
+    at = shift_right(times(key, K1), merges.shift) * _BUCKET
+    while merges.slots[np.uint64(at + _BUCKET - 1)] != _EMPTY and least_of_8(merges.slots, at, key, NOTHING) == NOTHING:
+        at = (at + _BUCKET) & (len(merges.slots) - 1)
+    return at
 
 
 @inline
-def _slot_of(merges: Merges, left: int, right: int) -> int:
-    pair = left << ID_BITS | right
-    slot = shift_right(times(pair, K1), merges.shift)
-    while merges.slots[np.uint64(slot)] >= 0 and merges.slots[np.uint64(slot)] >> ID_BITS != pair:
-        slot = (slot + 1) & (len(merges.slots) - 1)
-    return slot
+def _key(left: int, right: int) -> int:
+    return (signed(left) << _ID_BITS | signed(right)) << _ID_BITS
 
 
 @inline
 def _rank(merges: Merges, left: int, right: int) -> int:
-    return signed(merges.slots[np.uint64(_slot_of(merges, signed(left), signed(right)))]) & _NO_MERGE
-
-
-@inline
-def _merge(merges: Merges, work: Array, count: int) -> int:
-    """Merge work[0, :count], always the leftmost pair of the lowest rank first. Gives how many ids are left."""
-    for at in range(count - 1):
-        work[1, at] = _rank(merges, work[0, at], work[0, at + 1])
-    while True:
-        best = _NO_MERGE << 32
-        for at in range(count - 1):
-            best = min(best, signed(work[1, at]) << 32 | at)
-        if best >> 32 == _NO_MERGE:
-            return count
-        first, count = best & 0xFFFFFFFF, count - 1
-        work[0, first] = merges.results[best >> 32]
-        for at in range(first + 1, count):
-            work[0, np.uint64(at)], work[1, np.uint64(at)] = work[0, np.uint64(at + 1)], work[1, np.uint64(at + 1)]
-        for at in range(max(first - 1, 0), min(first + 1, count - 1)):
-            work[1, at] = _rank(merges, work[0, at], work[0, at + 1])
+    return least_of_8(merges.slots, _bucket(merges, _key(left, right)), _key(left, right), NOTHING)
 
 
 @kernel
 def _fill(merges: Merges, rows: Array) -> None:
     for rank in range(len(rows)):
-        left, right = rows[rank, 0], rows[rank, 1]
-        merges.slots[_slot_of(merges, left, right)] = (left << ID_BITS | right) << ID_BITS | rank
+        key = _key(rows[rank, 0], rows[rank, 1])
+        at = _bucket(merges, key)
+        while merges.slots[at] != _EMPTY and merges.slots[at] ^ key > NOTHING:
+            at += 1
+        merges.slots[at] = key | rank
+    for first in range(256):
+        for second in range(256):
+            merges.byte_ranks[first, second] = _rank(merges, merges.byte_ids[first], merges.byte_ids[second])
+
+
+@inline
+def _choose(block: _Block, active: int) -> int:
+    """Find each pre-token's best pair, and drop those that have none. Gives how many are left."""
+    left = 0
+    for number in range(np.uint64(active)):
+        start, end = signed(block.starts[number]), signed(block.ends[number])
+        at, best = start + 16, least_of_16(block.pairs, start, end)
+        while at < end:
+            at, best = at + 16, min(best, least_of_16(block.pairs, at, end))
+        block.starts[np.uint64(left)], block.ends[np.uint64(left)], block.best[np.uint64(left)] = start, end, best
+        left += best >> _PLACE_BITS != NOTHING
+    return left
+
+
+@inline
+def _merge(merges: Merges, block: _Block, pair: int) -> None:
+    at, merged = np.uint64(pair & _LONGEST - 1), merges.results[np.uint64(pair >> _PLACE_BITS)]
+    gone = block.after[at]
+    before, after = block.before[at], block.after[gone]
+    block.ids[at], block.ids[gone], block.after[at], block.before[after] = merged, NOTHING, after, at
+    block.pairs[gone] = NOTHING << _PLACE_BITS
+    block.pairs[at] = _rank(merges, merged, block.ids[after]) << _PLACE_BITS | signed(at)
+    block.pairs[before] = _rank(merges, block.ids[before], merged) << _PLACE_BITS | signed(before)
 
 
 @kernel
-def _encode(merges: Merges, text: Strings, work: Array, out: Strings, unsure: Array) -> None:
-    to = 0
-    for row in range(len(text.starts)):
-        out.starts[row] = to
-        at, end = text.starts[row], text.ends[row]
-        while at < end and not unsure[row]:
-            stop = _pre_token_end(text.data, at, end, merges.single_digits)
-            count, sure = 0, stop > 0
-            while sure and at < stop:
-                byte = text.data[np.uint64(at)]
-                work[0, np.uint64(count)] = merges.byte_ids[byte]
-                sure = merges.byte_ids[byte] >= 0 and count < _LONGEST
-                at, count = at + 1, count + 1
-                # Where no merge joins two bytes, the sides are merged apart, which keeps long runs cheap.
-                if sure and (at == stop or not merges.joined[byte, text.data[np.uint64(at)]]):
-                    for index in range(_merge(merges, work, count)):
-                        out.data[np.uint64(to)] = work[0, index]
-                        to += 1
-                    count = 0
-            if not sure:
-                unsure[row], to = True, out.starts[row]
-        out.ends[row] = to
+def _encode(merges: Merges, data: Array, cuts: Array, block: _Block, out: Array, offsets: Array) -> None:
+    """Turns `offsets` from positions in `data` into positions in `out`."""
+    cut = row = to = 0
+    block.ids[_OUTSIDE] = NOTHING
+    while cut < len(cuts) - 1:
+        base = signed(cuts[cut])
+        size = max(min(_BLOCK, cuts[-1] - base), cuts[cut + 1] - base)
+        for at in range(size):
+            place, first, second = np.uint64(at), data[np.uint64(base + at)], data[np.uint64(base + at + 1)]
+            block.ids[place], block.before[place], block.after[place] = merges.byte_ids[first], at - 1, at + 1
+            block.pairs[place] = signed(merges.byte_ranks[first, second]) << _PLACE_BITS | at
+        active = end = 0
+        while cut < len(cuts) - 1 and cuts[np.uint64(cut + 1)] - base <= size:
+            start, end, cut = end, cuts[np.uint64(cut + 1)] - base, cut + 1
+            block.before[np.uint64(start)] = block.after[np.uint64(end - 1)] = _OUTSIDE
+            block.starts[np.uint64(active)], block.ends[np.uint64(active)] = start, end - 1
+            active += end - start > 1
+        while active:
+            active = _choose(block, active)
+            for number in range(np.uint64(active)):
+                _merge(merges, block, signed(block.best[number]))
+        written = 0
+        for place in range(np.uint64(end)):
+            block.best[place], out[np.uint64(to + written)] = written, block.ids[place]
+            written += block.ids[place] != NOTHING
+        block.best[end] = written
+        while row < len(offsets) and offsets[row] <= base + end:
+            offsets[row] = to + block.best[offsets[row] - base]
+            row += 1
+        to += written

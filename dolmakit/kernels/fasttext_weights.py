@@ -7,6 +7,7 @@ import numpy as np
 from dolmakit.kernels.fasttext_file import CENTROIDS, Matrix
 from dolmakit.kernels.native import Array, kernel, primitive, subroutine
 from dolmakit.kernels.primitives import signed
+from dolmakit.kernels.strings import aligned_zeros
 
 LANES = 16
 _BLOCK = 64  # rows at a time, so that they stay in the nearest cache while their columns are summed
@@ -42,8 +43,7 @@ class Weights(NamedTuple):
 
     def unpacked(self, rows: int) -> Array:
         size = rows * self.dim
-        values = np.zeros(size + 2 * LANES, np.float32)
-        values = values[-values.ctypes.data // 4 % LANES :]
+        values = aligned_zeros(size + LANES, np.float32)
         if len(self.codes):
             _unpack(self, values)
         else:

@@ -25,11 +25,18 @@ def _bytes64(b: Any, data: Any, at: Any) -> Any:
     return b.load(_pointer(b, data, at, _ir().VectorType(_ir().IntType(8), 64)), align=1)
 
 
-def _splat(b: Any, byte: Any) -> Any:
+def _splat(b: Any, value: Any, bits: int = 8) -> Any:
     ir = _ir()
-    empty = ir.VectorType(ir.IntType(8), 64)(None)
-    first = b.insert_element(empty, b.trunc(byte, ir.IntType(8)), ir.IntType(32)(0))
-    return b.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), 64)(None))
+    empty = ir.VectorType(ir.IntType(bits), 512 // bits)(None)
+    first = b.insert_element(empty, b.trunc(value, ir.IntType(bits)), ir.IntType(32)(0))
+    return b.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), 512 // bits)(None))
+
+
+def _least(b: Any, vector: Any) -> Any:
+    kind, ir = vector.type, _ir()
+    name = f"llvm.vector.reduce.umin.v{kind.count}i{kind.element.width}"
+    reduce = b.module.globals.get(name) or ir.Function(b.module, ir.FunctionType(kind.element, [kind]), name)
+    return b.zext(b.call(reduce, [vector]), ir.IntType(64))
 
 
 def _wide_product(b: Any, x: Any, y: Any) -> tuple[Any, Any]:
@@ -55,6 +62,22 @@ def range_mask(b: Any, data: Any, at: Any, low: Any, high: Any) -> int:
     """Bit i is set where low <= data[at + i] <= high."""
     above = b.sub(_bytes64(b, data, at), _splat(b, low))
     return b.bitcast(b.icmp_unsigned("<=", above, _splat(b, b.sub(high, low))), at.type)
+
+
+@primitive
+def least_of_8(b: Any, array: Any, at: Any, key: Any, most: Any) -> int:
+    """min(most, *(array[at : at + 8] ^ key)), for 64-bit integers taken as unsigned."""
+    keys = _splat(b, key, 64)
+    least = _least(b, b.xor(b.load(_pointer(b, array, at, keys.type), align=1), keys))
+    return b.select(b.icmp_unsigned("<", least, most), least, most)
+
+
+@primitive
+def least_of_16(b: Any, array: Any, at: Any, end: Any) -> int:
+    """min(array[at : min(at + 16, end)]), for uint32. It reads all 16."""
+    count = _splat(b, b.sub(end, at), 32)
+    inside = b.icmp_signed("<", count.type(list(range(16))), count)
+    return _least(b, b.select(inside, b.load(_pointer(b, array, at, count.type), align=1), count.type([-1] * 16)))
 
 
 @primitive

@@ -14,6 +14,12 @@ def buffer(size: int, dtype: Any = np.uint8) -> Array:
     return np.empty(size + PADDING, dtype)
 
 
+def aligned_zeros(size: int, dtype: Any) -> Array:
+    """Starting at a cache line."""
+    array = np.zeros(size + 64, dtype)
+    return array[-array.ctypes.data % 64 // array.itemsize :][:size]
+
+
 def offsets_of(lengths: Array) -> Array:
     """0, then the running total."""
     offsets = np.zeros(len(lengths) + 1, np.int64)

@@ -1,12 +1,11 @@
 """Which tokenizers can be sped up without changing a single id."""
 
 import unicodedata
-from operator import itemgetter
 
 import msgspec
 import numpy as np
 
-from dolmakit.kernels.bpe import ID_BITS, Merges
+from dolmakit.kernels.bpe import NOTHING, Merges
 from dolmakit.tokens.vocabulary import Specification
 
 # The split patterns of GPT-4, Llama 3 and OLMo 2, and of Qwen. No branch matches a non-space and then a space.
@@ -59,21 +58,19 @@ def plain_merges(specification: Specification) -> Merges | None:
     ):
         return None
     listed = msgspec.json.decode(model.merges, type=list[str | tuple[str, str]])
-    if not listed or max(max(vocabulary.values()), len(listed)) >= (1 << ID_BITS) - 1:
+    if not listed or max(max(vocabulary.values()), len(listed)) >= NOTHING:
         return None
-    byte_of = {character: byte for byte, character in enumerate(_byte_characters())}
-    joined = np.zeros((256, 256), np.bool_)
     try:
-        sides = " ".join(pair if isinstance(pair, str) else " ".join(pair) for pair in listed).split(" ")
-        lefts, rights = sides[0::2], sides[1::2]
-        tokens = lefts, rights, map(str.__add__, lefts, rights)
-        merges = np.stack([np.fromiter(map(vocabulary.__getitem__, own), np.int64) for own in tokens], axis=1)
-        for last, first in set(zip(map(itemgetter(-1), lefts), map(itemgetter(0), rights), strict=True)):
-            joined[byte_of[last], byte_of[first]] = True
-    except (LookupError, ValueError):  # the library will say what is wrong with it
+        sides = " ".join(listed if set(map(type, listed)) == {str} else map(" ".join, listed)).split(" ")
+        tokens = [*sides, *map(str.__add__, sides[0::2], sides[1::2])]
+        ids = np.fromiter(map(vocabulary.__getitem__, tokens), np.int64, len(tokens))
+    except LookupError:  # the library will say what is wrong with it
         return None
-    byte_ids = np.array([vocabulary.get(character, -1) for character in byte_of], np.int32)
-    return Merges.of(byte_ids, joined, merges, single_digits=bool(before)) if len(merges) == len(listed) else None
+    if len(sides) != 2 * len(listed):
+        return None
+    merges = np.column_stack([ids[: len(sides)].reshape(-1, 2), ids[len(sides) :]])
+    byte_ids = np.array([vocabulary.get(character, NOTHING) for character in _byte_characters()], np.int32)
+    return Merges.of(byte_ids, merges, single_digits=bool(before))
 
 
 def _byte_characters() -> list[str]:

@@ -99,7 +99,14 @@ def test_every_character_splits_as_in_the_library(name):
 
 
 def test_long_runs_and_unknown_characters_go_to_the_library():
-    assert_same_ids(GPT2, ["a" * 4096, "ab" * 3000 + " x", "=" * 5000, "a\u0378b  \U00050000"])
+    assert_same_ids(GPT2, ["a" * 16384, "ab" * 9000 + " x", "=" * 5000, "a\u0378b  \U00050000"])
+
+
+@settings(max_examples=50)
+@given(st.lists(st.tuples(st.sampled_from(PIECES), st.integers(1, 1500)), min_size=1, max_size=8))
+def test_pre_tokens_of_any_length_merge_as_in_the_library(runs):
+    for name in (GPT2, SMOLLM2):
+        assert_same_ids(name, ["".join(piece * count for piece, count in runs)])
 
 
 def test_a_full_memory_is_cleared(monkeypatch):

@@ -88,6 +88,12 @@ class Strings(NamedTuple):
         """The same, with empty strings at the rows of a mask."""
         return self._replace(ends=np.where(where, self.starts, self.ends))
 
+    def replaced(self, where: Array, others: "Strings") -> "Strings":
+        """A compact copy, with the others at the rows of a mask."""
+        order = np.arange(self.size)
+        order[where] = self.size + np.arange(others.size)
+        return Strings.chain([self.blanked(where), others]).take(order).compact()
+
     def compact(self) -> "Strings":
         """A copy that holds nothing else."""
         offsets = offsets_of(self.lengths)

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from dolmakit.errors import DolmakitError
-from dolmakit.kernels import chunks
+from dolmakit.kernels.chunks import Memory, split_chunks
 from dolmakit.kernels.native import Array
-from dolmakit.kernels.segments import word_edges
 from dolmakit.kernels.strings import Strings, buffer, offsets_of
 from dolmakit.kernels.unicode import stripped
 from dolmakit.tokens.shortcuts import plain_merges, safe_cuts
 from dolmakit.tokens.vocabulary import Specification, find_tokenizer
 
-_SLOTS = 1 << 21
+_SLOTS = 1 << 22
 PLAIN: dict[str, Any] = {"add_special_tokens": False, "padding": None, "truncation": None}
 
 
@@ -25,18 +24,12 @@ def encoder(name: str) -> "Encoder":
 
 
 class Encoder:
-    _slots: Array  # the chunks that it remembers
-    _known: Array  # their ids
-    _keys: int
-    _used: int
-
     def __init__(self, file: str) -> None:
         self._file, self._specification = file, Specification.read(file)
         self._size = max(self._specification.ids.values()) + 1
         self.dtype = np.dtype(np.uint16 if self._size <= 1 << 16 else np.uint32)
         self._cuts, self._merges = safe_cuts(self._specification), plain_merges(self._specification)
-        if self._cuts:
-            self._forget(_SLOTS)
+        self._memory = Memory(_SLOTS if self._cuts else 1, self.dtype)
 
     @functools.cached_property
     def library(self) -> Any:
@@ -61,26 +54,12 @@ class Encoder:
         """Each text's ids."""
         if not self._cuts:
             return self._ask(text)
-        split = chunks.split_chunks(text, word_edges(text), at_newlines="\n" in self._cuts)
-        count = len(split.keys)
-        if self._keys + count > 0.8 * len(self._slots) or self._used > 16 * _SLOTS:
-            self._forget(max(_SLOTS, 1 << (5 * count // 4).bit_length()))
-        new = np.empty(count, np.int64)
-        new = new[: chunks.find_slots(self._slots, split.keys, new)]
-        pieces, self._keys = split.strings(text.data, new), self._keys + len(new)
-        if self._merges:
-            ids, left = self._merges.encode(pieces, self.dtype)
-            self._remember(split.keys[new, 2], ids)
-        else:
-            # Chunks that start at a cut and end in a word can follow one another in one text, which is far quicker.
-            words, first = stripped(pieces), text.data[pieces.starts]
-            left = ((first != 32) & (first != ord(self._cuts[-1]))) | (words.ends != pieces.ends) | (words.lengths == 0)
-            self._remember(split.keys[new[~left], 2], self._ask_joined(pieces.take(~left)))
-        if left.any():
-            self._remember(split.keys[new[left], 2], self._ask(pieces.take(left)))
-        result = Strings.blank(text.size, text.total, self.dtype)
-        chunks.gather_ids(self._slots, self._known, split, result)
-        return result
+        chunks = split_chunks(text, at_newlines="\n" in self._cuts)
+        if not self._memory.has_room(chunks):
+            self._memory = Memory(max(_SLOTS, 2 << len(chunks.edges).bit_length()), self.dtype)
+        numbers, new = self._memory.look_up(text.data, chunks)
+        self._memory.learn(self._encode_chunks(new))
+        return self._memory.recall(chunks.offsets, numbers, text.total)
 
     def encode_markup(self, text: str) -> Array:
         """The ids of a text in which special tokens count as such."""
@@ -88,6 +67,16 @@ class Encoder:
 
     def decode(self, ids: Array) -> str:
         return self.library.decode(ids.tolist(), skip_special_tokens=False)
+
+    def _encode_chunks(self, chunks: Strings) -> Strings:
+        if self._merges:
+            ids, left = self._merges.encode(chunks, self.dtype)
+        else:
+            # Chunks that start at a cut and end in a word can follow one another in one text, which is far quicker.
+            words, first = stripped(chunks), chunks.data[chunks.starts]
+            left = ((first != 32) & (first != ord(self._cuts[-1]))) | (words.ends != chunks.ends) | (words.lengths == 0)
+            ids = self._ask_joined(chunks.blanked(left))
+        return ids.replaced(left, self._ask(chunks.take(left))) if left.any() else ids
 
     def _ask(self, text: Strings) -> Strings:
         encodings = self.library.encode_batch(text.decoded(), encode_special_tokens=True, **PLAIN)
@@ -105,15 +94,3 @@ class Encoder:
 
     def _ids(self, encoding: Any) -> Array:
         return np.from_dlpack(encoding.ids_dlpack).astype(self.dtype)
-
-    def _remember(self, slots: Array, ids: Strings) -> None:
-        size = ids.total
-        if self._used + size > len(self._known) - 8:
-            self._known = np.concatenate([self._known[: self._used], buffer(self._used + 2 * size, self.dtype)])
-        self._known[self._used : self._used + size] = ids.data[:size]
-        self._slots[slots, chunks.IDS] = (self._used + ids.starts) << 32 | ids.lengths
-        self._used += size
-
-    def _forget(self, slots: int) -> None:
-        self._slots, self._known = np.zeros((slots, 3), np.int64), buffer(4 * slots, self.dtype)
-        self._used = self._keys = 0

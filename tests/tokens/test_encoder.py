@@ -109,6 +109,14 @@ def test_pre_tokens_of_any_length_merge_as_in_the_library(runs):
         assert_same_ids(name, ["".join(piece * count for piece, count in runs)])
 
 
+def test_a_failed_batch_spoils_no_later_one(monkeypatch):
+    coder = encoders.Encoder(str(find_tokenizer(GPT2)[0]))
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(coder, "_encode_chunks", lambda chunks: 1 / 0)
+        coder.encode(Strings.of([prose(1)]))
+    assert_same_ids(GPT2, [prose(2), prose(1)], coder)
+
+
 def test_a_full_memory_is_cleared(monkeypatch):
     monkeypatch.setattr(encoders, "_SLOTS", 256)
     coder = encoders.Encoder(str(find_tokenizer(GPT2)[0]))

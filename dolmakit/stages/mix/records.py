@@ -36,10 +36,7 @@ def output_lines(batch: Batch, text: Strings, changed: Array, chats: dict[int, A
     if not rebuilt.any():
         return lines
     rows = np.flatnonzero(rebuilt)
-    others = Strings.of(_rebuild(batch, rows, text.take(rows).decoded(), chats))
-    order = np.arange(len(batch))
-    order[rows] = len(batch) + np.arange(len(rows))
-    return Strings.chain([lines.blanked(rebuilt), others]).take(order)
+    return lines.replaced(rebuilt, Strings.of(_rebuild(batch, rows, text.take(rows).decoded(), chats)))
 
 
 def _rebuild(batch: Batch, rows: Array, texts: list[str], chats: dict[int, Any]) -> list[bytes]:

@@ -7,6 +7,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from stat import S_ISREG
 from typing import IO, Any, NamedTuple, Protocol, cast
 
 from dolmakit.errors import DolmakitError
@@ -59,7 +60,8 @@ class LocalStore:
     @contextmanager
     def create(self, path: str, *, durable: bool = True) -> Iterator[IO[bytes]]:
         folder = os.path.dirname(path)
-        os.makedirs(folder, exist_ok=True)
+        if not os.path.isdir(folder):
+            os.makedirs(folder, exist_ok=True)
         partial = os.path.join(folder, f".dolmakit-{os.urandom(8).hex()}{PARTIAL}")
         try:
             with open(partial, "wb") as stream:
@@ -76,7 +78,7 @@ class LocalStore:
             raise
 
     def stamps(self, paths: Iterable[str]) -> list[Stamp | None]:
-        return [_stamp(os.stat(path)) if os.path.isfile(path) else None for path in paths]
+        return list(map(_file_stamp, paths))
 
     def is_folder(self, path: str) -> bool:
         return os.path.isdir(path)
@@ -129,6 +131,14 @@ class LocalStore:
 
 def _stamp(status: os.stat_result) -> Stamp:
     return Stamp(status.st_size, str(status.st_mtime_ns))
+
+
+def _file_stamp(path: str) -> Stamp | None:
+    try:
+        status = os.stat(path)
+    except (OSError, ValueError):
+        return None
+    return _stamp(status) if S_ISREG(status.st_mode) else None
 
 
 def stamp_of(stream: Any) -> Stamp:

@@ -14,7 +14,7 @@ from dolmakit.kernels.hashing import hash_bytes, hash_text
 from dolmakit.kernels.native import Array, inline, kernel, subroutine
 from dolmakit.kernels.primitives import copy, copy64, equal_mask, load8, range_mask, signed, trailing_zeros
 from dolmakit.kernels.strings import Strings
-from dolmakit.kernels.unicode import encode
+from dolmakit.kernels.unicode import encode, is_utf8
 
 MAX_DEPTH = 200
 MAX_DIGITS = 4300  # beyond which Python neither reads nor writes an integer
@@ -120,27 +120,12 @@ def _code_unit(raw: Array, at: int) -> int:
     return code
 
 
-@inline
-def _sequence_size(word: int) -> int:
-    """The size of the multi-byte UTF-8 character in the low bytes of a word, or 0 if it is invalid."""
-    if word & 0xC0C0F0 == 0x8080E0:
-        top = word & 0x200F
-        return 3 if top != 0 and top != 0x200D else 0  # neither overlong nor a surrogate
-    if word & 0xC0E0 == 0x80C0:
-        return 2 if word & 0x1E else 0
-    if word & 0xC0C0C0F8 == 0x808080F0:
-        return 4 if 1 <= (word & 7) << 2 | (word >> 12) & 3 <= 16 else 0
-    return 0
-
-
 @subroutine
 def _read_string(raw: Array, at: int, out: Array, to: int, mend: bool) -> tuple[int, int]:
     """Unescape from after an opening quote. Gives the position after the closing one, or -1, and the end in `out`."""
     while True:
         copy64(out, to, raw, at)
-        plain = trailing_zeros(
-            ~range_mask(raw, at, 32, 127) | equal_mask(raw, at, QUOTE) | equal_mask(raw, at, BACKSLASH)
-        )
+        plain = trailing_zeros(range_mask(raw, at, 0, 31) | equal_mask(raw, at, QUOTE) | equal_mask(raw, at, BACKSLASH))
         at += plain
         to += plain
         if plain == 64:
@@ -148,20 +133,8 @@ def _read_string(raw: Array, at: int, out: Array, to: int, mend: bool) -> tuple[
         if raw[at] == QUOTE:
             return at + 1, to
         if raw[at] != BACKSLASH:
-            start = at
-            size = _sequence_size(load8(raw, at))
-            while size:
-                at += size
-                at += raw[at] == 32
-                size = _sequence_size(load8(raw, at))
-            if at == start:
-                return -1, to
-            if at - start <= 64:
-                copy64(out, to, raw, start)
-            else:
-                copy(out, to, raw, start, at - start)
-            to += at - start
-        elif _ESCAPES[raw[at + 1]]:
+            return -1, to
+        if _ESCAPES[raw[at + 1]]:
             out[to] = _ESCAPES[raw[at + 1]]
             at += 2
             to += 1
@@ -201,7 +174,7 @@ def _parse_record(records: Strings, row: int, query: tuple[Array, int, bool], st
     """A stack row holds an open container's closing byte, its path's hash (0 if of no interest) and its field."""
     raw, at, out = records.data, records.starts[row], parsed.text
     wanted, wanted_depth, span_lists = query
-    if raw[at] != OPEN_OBJECT:
+    if raw[at] != OPEN_OBJECT or not is_utf8(raw, at, records.ends[row]):
         return INVALID
     depth, path, field = 0, 1, -1
     while True:

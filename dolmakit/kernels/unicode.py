@@ -5,7 +5,7 @@ import unicodedata
 import numpy as np
 
 from dolmakit.kernels.native import Array, inline, kernel, table
-from dolmakit.kernels.primitives import low_bits, popcount, range_mask, signed
+from dolmakit.kernels.primitives import equal_mask, low_bits, popcount, range_mask, shift_right, signed
 from dolmakit.kernels.strings import Strings
 
 # Classes, as bits. SPACE, LETTER and UPPER are `str.isspace`, `isalpha` and `isupper`; DIGIT is `isdecimal`.
@@ -75,6 +75,25 @@ def encode(data: Array, at: int, code: int) -> int:
     for index in range(1, extra + 1):
         data[at + index] = 0x80 | (code >> (6 * (extra - index))) & 0x3F
     return at + extra + 1
+
+
+@inline
+def is_utf8(data: Array, start: int, end: int) -> bool:
+    """Every lead has just its continuations, and nothing is overlong, a surrogate or too high. ASCII must follow."""
+    wrong = carried = 0
+    for at in range(start, end + 1, 64):
+        two, three, four = (
+            range_mask(data, at, 0xC0, 255),
+            range_mask(data, at, 0xE0, 255),
+            range_mask(data, at, 0xF0, 255),
+        )
+        faults = range_mask(data, at, 0x80, 0xBF) ^ (two << 1 | three << 2 | four << 3 | carried)
+        carried = shift_right(two, 63) | shift_right(three, 62) | shift_right(four, 61)
+        low, lowest = range_mask(data, at + 1, 0x80, 0x9F), range_mask(data, at + 1, 0x80, 0x8F)
+        faults |= equal_mask(data, at, 0xE0) & low | equal_mask(data, at, 0xED) & ~low
+        faults |= equal_mask(data, at, 0xF0) & lowest | equal_mask(data, at, 0xF4) & ~lowest
+        wrong |= (faults | two & ~range_mask(data, at, 0xC2, 0xF4)) & low_bits(end + 1 - at)
+    return not wrong
 
 
 @inline

@@ -65,6 +65,17 @@ def test_a_damaged_line_passes_only_if_python_reads_it(record, at, cut, insert):
     assert (parse(line, [("other",)]).status[0] == json_read.GOOD) == valid
 
 
+edge_bytes = st.sampled_from(list(b"a\x80\x8f\x90\x9f\xa0\xbf\xc0\xc1\xc2\xdf\xe0\xe1\xed\xef\xf0\xf1\xf4\xf5\xff"))
+
+
+@settings(max_examples=2000)
+@given(st.integers(50, 60), st.lists(edge_bytes, max_size=5).map(bytes) | st.text(min_size=1).map(str.encode))
+def test_utf8_is_checked_as_python_checks_it_across_blocks(padding, content):
+    line = b'{"a":"' + b"x" * padding + bytes(byte for byte in content if byte > 92) + b'"}'
+    valid = line.decode(errors="ignore").encode() == line
+    assert (parse(line, [("a",)]).status[0] == json_read.GOOD) == valid
+
+
 def test_lone_surrogates_become_replacement_characters():
     line = json.dumps({"text": "a\ud800b\udc00\ud83d\ude00\ud800"}).encode()
     assert parse(line, [("text",)]).text.decoded() == ["a\ufffdb\ufffd😀\ufffd"]

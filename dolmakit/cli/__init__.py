@@ -83,7 +83,7 @@ class _Messages(logging.Formatter):
 
 def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # work is shared among processes, and threads slow the start
-    gc.set_threshold(50_000)  # imports and batches make many objects and few cycles
+    gc.set_threshold(200_000)  # imports and batches make many objects and few cycles
     atexit.register(gc.freeze)  # nor is a last collection worth waiting for
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     handler = logging.StreamHandler(sys.stderr)

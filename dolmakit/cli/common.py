@@ -55,16 +55,18 @@ def pairs(items: Iterable[str], option: str) -> dict[str, str]:
 
 
 def yaml_values(items: Iterable[str], option: str) -> dict[str, Any]:
-    from dolmakit.recipe.document import parse
-
-    return {name: parse(value, f"{option} {name}") for name, value in pairs(items, option).items()}
+    return {name: _parse(value, f"{option} {name}") for name, value in pairs(items, option).items()}
 
 
 def tagger_entry(text: str) -> Any:
     """A tagger's name, or a mapping in YAML as a recipe would have it."""
+    return _parse(text, "--tagger") if text.lstrip().startswith("{") else text
+
+
+def _parse(text: str, title: str) -> Any:
     from dolmakit.recipe.document import parse
 
-    return parse(text, "--tagger") if text.lstrip().startswith("{") else text
+    return parse(text, title)
 
 
 def short(path: str) -> str:

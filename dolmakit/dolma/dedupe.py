@@ -13,7 +13,8 @@ from dolmakit.dolma.queries import JsonPath
 from dolmakit.engine.engine import Engine
 from dolmakit.engine.tasks import key_of
 from dolmakit.errors import DolmakitError, RecipeError, under
-from dolmakit.stages.dedupe.parts import INDEX_FILE, Part
+from dolmakit.stages.dedupe.methods import INDEX_FILE
+from dolmakit.stages.dedupe.parts import Part
 from dolmakit.stages.dedupe.stage import find_duplicates
 from dolmakit.stages.sources import Source, View
 

@@ -15,7 +15,8 @@ from dolmakit.data import storage
 from dolmakit.data.layout import Shard
 from dolmakit.data.storage import Stamp
 from dolmakit.errors import DolmakitError, RecipeError, check_version
-from dolmakit.stages.dedupe.parts import INDEX_FILE, INDEX_VERSION, Part
+from dolmakit.stages.dedupe.methods import INDEX_FILE
+from dolmakit.stages.dedupe.parts import INDEX_VERSION, Part
 
 _DOLMA_MAGIC = (0x81F0F117).to_bytes(4, "little")
 _REBUILD = (

@@ -1,6 +1,7 @@
 """Workers on this machine."""
 
 import ctypes
+import gc
 import math
 import multiprocessing
 import os
@@ -82,6 +83,7 @@ def _start_worker(parent: int, counters: Any, secrets: dict[str, str]) -> None:
     urls.secrets.update(secrets)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    gc.freeze()  # or collecting would copy every page that it shares with the driver
     follow(parent)
     keep_freed_memory()
 

@@ -144,9 +144,9 @@ def _encode(merges: Merges, data: Array, cuts: Array, block: _Block, out: Array,
             for number in range(np.uint64(active)):
                 _merge(merges, block, signed(block.best[number]))
         written = 0
-        for place in range(np.uint64(end)):
-            block.best[place], out[np.uint64(to + written)] = written, block.ids[place]
-            written += block.ids[place] != NOTHING
+        for number in range(np.uint64(end)):
+            block.best[number], out[np.uint64(to + written)] = written, block.ids[number]
+            written += block.ids[number] != NOTHING
         block.best[end] = written
         while row < len(offsets) and offsets[row] <= base + end:
             offsets[row] = to + block.best[offsets[row] - base]

@@ -5,33 +5,13 @@ from typing import Any
 
 import yaml
 
-from dolmakit.errors import Place, RecipeError
+from dolmakit.errors import RecipeError
+from dolmakit.recipe.origins import Items, Table
 
 MAX_BYTES, MAX_VALUES, MAX_DEPTH = 4 << 20, 100_000, 30
 _CONSTANTS = {"true": True, "false": False, "null": None, "~": None, "": None}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,30}(_\d{1,30}){0,10})")
 _FLOAT = re.compile(r"[-+]?(\d+(_\d+)*\.\d*|\.\d+|\d+(?=[eE]))([eE][-+]?\d+)?")
-
-
-class Table(dict[str, Any]):
-    """A mapping that knows where each key was written."""
-
-    def __init__(self) -> None:
-        self.origins: dict[Any, str] = {}
-
-
-class Items(list[Any]):
-    def __init__(self) -> None:
-        self.origins: dict[Any, str] = {}
-
-
-def origin_of(data: Any, place: Place) -> str | None:
-    """The "FILE, line N" of a setting, or of the nearest one that holds it."""
-    origin = None
-    for key in place:
-        if key in getattr(data, "origins", ()):
-            origin, data = data.origins[key], data[key]
-    return origin
 
 
 def read_recipe(file: str) -> Table:

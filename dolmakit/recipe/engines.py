@@ -12,7 +12,6 @@ from dolmakit.kernels import native
 from dolmakit.recipe import manifest as manifests
 from dolmakit.recipe.plan import DECONTAMINATE, Plan
 from dolmakit.recipe.settings import RunOptions
-from dolmakit.stages.dedupe.parts import INDEX_FILE
 from dolmakit.stages.sources import all_views
 
 
@@ -73,7 +72,7 @@ def engine_for(plan: Plan, options: RunOptions) -> Iterator[Engine]:
 def _take_over(engine: Engine, plan: Plan) -> None:
     """A run clears away what earlier ones left, so that must be neither its input nor another command's work."""
     inputs = [shard.path for source in plan.sources for shard in source.shards]
-    inputs += [f"{folder}/{INDEX_FILE}" for method in plan.methods for folder in method.against]
+    inputs += [path for method in plan.methods for path in method.index_files]
     for path in filter(engine.receipts.owns, inputs):
         raise RecipeError(
             f"{path} is both an input and an earlier run's output in {engine.root}; choose another output"

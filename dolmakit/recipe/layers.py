@@ -8,7 +8,7 @@ from typing import Any
 
 from dolmakit.errors import RecipeError, unknown
 from dolmakit.options import locate
-from dolmakit.recipe.document import Items, Table, origin_of, read_recipe
+from dolmakit.recipe.origins import Items, Table, origin_of
 
 _NAMED_LISTS = ("tag", "dedupe")
 
@@ -22,6 +22,8 @@ def extended(data: Mapping[str, Any], folder: str, depth: int = 0) -> Table:
     """The recipe laid over the presets or files that it `extends`."""
     result, names = Table(), data.get("extends") or []
     for name in names if isinstance(names, list) else [names]:
+        from dolmakit.recipe.document import read_recipe
+
         where = origin_of(data, ("extends",)) or "extends"
         if depth > 10:
             raise RecipeError(f"{where}: recipes extend one another in a circle")

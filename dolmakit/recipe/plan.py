@@ -5,7 +5,7 @@ import os
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from dolmakit.data import storage
 from dolmakit.data.layout import Shard, find_shards, sets_beside
@@ -17,11 +17,12 @@ from dolmakit.recipe.mixes import plan_mixes
 from dolmakit.recipe.settings import Recipe, Settings, SourceSettings
 from dolmakit.rules.rule import Rule
 from dolmakit.stages.counts import BLANK
-from dolmakit.stages.dedupe.methods import METHODS, Method
-from dolmakit.stages.dedupe.parts import open_index
 from dolmakit.stages.mix.settings import Mix
 from dolmakit.stages.sources import BASIC_FIELDS, Source, View
 from dolmakit.tokens.vocabulary import load_vocabulary
+
+if TYPE_CHECKING:
+    from dolmakit.stages.dedupe.methods import Method
 
 # "run" owns its output. "beside" and "attributes" only add attribute sets: next to the documents, or under the output.
 # "tokens" writes one mix's token files straight into the output.
@@ -36,7 +37,7 @@ class Plan:
     kind: Kind
     sources: list[Source]
     taggers: dict[str, list[ConfiguredTagger]]  # by source
-    methods: list[Method]
+    methods: list["Method"]
     mixes: list[Mix]
 
     @property
@@ -85,7 +86,10 @@ def _taggers(entries: Sequence[Any], recipe: Recipe, place: Place) -> list[tuple
     return found
 
 
-def _method(entry: Any, recipe: Recipe, number: int) -> Method:
+def _method(entry: Any, recipe: Recipe, number: int) -> "Method":
+    from dolmakit.stages.dedupe.methods import METHODS, Method
+    from dolmakit.stages.dedupe.parts import open_index
+
     with under("dedupe", number):
         if not isinstance(method := entry, Method):
             given = dict(entry) if isinstance(entry, Mapping) else {"use": entry}

@@ -13,7 +13,7 @@ from dolmakit.recipe.run import measure
 from dolmakit.recipe.settings import RunOptions
 from dolmakit.stages.mix.stage import preview_mix
 
-_PREVIEW_BYTES, _PREVIEW_SHARDS = 32 << 20, 8  # stored, for each source
+_PREVIEW_BYTES, _PREVIEW_SHARDS, _MOST_SHARDS = 32 << 20, 8, 500  # stored, for each source
 
 
 def preview(plan: Plan, options: RunOptions) -> Result:
@@ -46,8 +46,8 @@ def preview(plan: Plan, options: RunOptions) -> Result:
 def _sample(shards: Sequence[Shard]) -> tuple[Shard, ...]:
     """All of a small source; of a large one, the start of some shards from all over it."""
     total = sum(shard.size for shard in shards)
-    if total <= _PREVIEW_BYTES:
+    if total <= _PREVIEW_BYTES and len(shards) <= _MOST_SHARDS:
         return tuple(replace(shard, head=total) for shard in shards)
-    count = min(len(shards), max(_PREVIEW_SHARDS, _PREVIEW_BYTES * len(shards) // total))
+    count = min(len(shards), _MOST_SHARDS, max(_PREVIEW_SHARDS, _PREVIEW_BYTES * len(shards) // (total or 1)))
     head = _PREVIEW_BYTES // min(count, _PREVIEW_SHARDS)
     return tuple(replace(shards[number * len(shards) // count], head=head) for number in range(count))

@@ -1,4 +1,4 @@
-"""Run a recipe: the stages in their fixed order, on one engine."""
+"""Run a recipe: the stages in their fixed order, on one engine. Each is imported only if it is used."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -13,14 +13,9 @@ from dolmakit.recipe.plan import DECONTAMINATE, Kind, Plan, make_plan
 from dolmakit.recipe.result import Result
 from dolmakit.recipe.settings import Recipe, RunOptions, located
 from dolmakit.stages.counts import Counts
-from dolmakit.stages.decontaminate.stage import check_test_sets, decontaminate
-from dolmakit.stages.dedupe.stage import dedupe
-from dolmakit.stages.index.stage import build_index
-from dolmakit.stages.mix.stage import build_mix
 from dolmakit.stages.sources import Source
 from dolmakit.stages.tag import tag
 from dolmakit.stages.tally import set_aside, tally
-from dolmakit.tokens.reader import Tokens
 
 
 class Observer:
@@ -63,9 +58,14 @@ def _run_stages(engine: Engine, plan: Plan, observer: Observer) -> dict[str, Any
         counts = {}  # tagging counted what was read, but not what was dropped
     mixes = {}
     for mix in plan.mixes:
+        from dolmakit.stages.mix.stage import build_mix
+
         mixes[mix.name], found = build_mix(engine, sources, mix, observer.notes)
         counts |= found
         if mix.settings.index:
+            from dolmakit.stages.index.stage import build_index
+            from dolmakit.tokens.reader import Tokens
+
             index = build_index(engine, Tokens(mix.tokens_folder), f"{mix.folder}/index")
             mixes[mix.name] = mixes[mix.name] | {"index": index}
     if whole or sources[0].shards[0].skip_bad_lines:
@@ -88,13 +88,18 @@ def measure(
     engine: Engine, plan: Plan, manifest: dict[str, Any], notes: str = ""
 ) -> tuple[list[Source], dict[Shard, Counts]]:
     """The stages that write attributes."""
-    check_test_sets(engine, plan.settings.decontaminate)
+    if plan.settings.decontaminate:
+        from dolmakit.stages.decontaminate.stage import check_test_sets, decontaminate
+
+        check_test_sets(engine, plan.settings.decontaminate)
     sources, counts = tag(engine, names.resolve_others(engine, plan), plan.taggers)
     seen: dict[str, set[str]] = {}
     for name, made in (item for source in sources for item in source.view.sets.items()):
         seen.setdefault(name, set()).update(made.names)
     names.check_declared(plan, seen)
     for method in plan.methods:
+        from dolmakit.stages.dedupe.stage import dedupe
+
         sources, manifest.setdefault("dedupe", {})[method.name] = dedupe(engine, sources, method, notes)
     if plan.settings.decontaminate:
         sources, manifest[DECONTAMINATE] = decontaminate(engine, sources, plan.settings.decontaminate)

@@ -9,7 +9,8 @@ from typing import Annotated, Any, Literal
 from dolmakit.data.layout import Fields
 from dolmakit.errors import RecipeError, unknown
 from dolmakit.options import ByteSize, Check, Count, Location, Name, Share, convert
-from dolmakit.recipe import document, layers
+from dolmakit.recipe import layers
+from dolmakit.recipe.origins import origin_of
 from dolmakit.rules.edits import Edit
 from dolmakit.stages.decontaminate.test_sets import TestSet
 from dolmakit.stages.mix.settings import MixSettings
@@ -74,7 +75,9 @@ def load(recipe: RecipeLike, overrides: Iterable[str] | Mapping[str, Any] = ()) 
     if isinstance(recipe, Mapping):
         data, folder = recipe, os.getcwd()
     else:
-        data, folder = document.read_recipe(os.fspath(recipe)), os.path.dirname(os.path.abspath(recipe))
+        from dolmakit.recipe.document import read_recipe  # stage commands start faster without YAML
+
+        data, folder = read_recipe(os.fspath(recipe)), os.path.dirname(os.path.abspath(recipe))
     changes = list(_changes(overrides))
     if bases := [value for key, value, _ in changes if key == "extends"]:
         data = layers.merged(data, {"extends": bases[-1]})
@@ -92,10 +95,12 @@ def _changes(overrides: Iterable[str] | Mapping[str, Any]) -> Iterator[tuple[str
         yield from ((key, value, f"the override of {key}") for key, value in overrides.items())
         return
     for override in overrides:
+        from dolmakit.recipe.document import parse
+
         key, equals, value = override.partition("=")
         if not equals:
             raise RecipeError(f"--set takes KEY=VALUE, not {override!r}")
-        yield key.strip(), document.parse(value, f"--set {key}"), f"--set {key}"
+        yield key.strip(), parse(value, f"--set {key}"), f"--set {key}"
 
 
 @contextmanager
@@ -105,7 +110,7 @@ def located(data: Mapping[str, Any]) -> Iterator[None]:
         yield
     except RecipeError as error:
         key = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error.place).lstrip(".")
-        where = [document.origin_of(data, error.place), key]
+        where = [origin_of(data, error.place), key]
         raise RecipeError(": ".join([*filter(None, where), str(error)])) from error.__cause__
 
 

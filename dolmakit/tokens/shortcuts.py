@@ -1,6 +1,7 @@
 """Which tokenizers can be sped up without changing a single id."""
 
 import unicodedata
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -57,7 +58,7 @@ def plain_merges(specification: Specification) -> Merges | None:
         step.get("individual_digits") for step in before
     ):
         return None
-    listed = msgspec.json.decode(model.merges, type=list[str | tuple[str, str]])
+    listed: list[Any] = msgspec.json.decode(model.merges, type=list[str | tuple[str, str]])
     if not listed or max(max(vocabulary.values()), len(listed)) >= NOTHING:
         return None
     try:

@@ -20,6 +20,7 @@ from dolmakit.options import Check, Count, Location, SetName, Share
 from dolmakit.rules.rule import Rule, dotted_name
 from dolmakit.stages.sources import Judged
 
+INDEX_FILE = "index.json"
 Rate = Annotated[float, Check(lambda rate: 1e-12 <= rate <= 0.5, "from 1e-12 to 0.5")]
 Threshold = Annotated[float, Check(lambda value: 0 < value <= 1, "above 0 and at most 1")]
 Size = Annotated[Count, Check(lambda value: value <= 1000, "at most 1000")]
@@ -63,6 +64,10 @@ class Method:
     def rules(self) -> dict[str, Rule]:
         """The expressions that it evaluates, by option."""
         return {key: rule for key, rule in {"keep": self.keep_rule, "scope": self.scope_rule}.items() if rule}
+
+    @property
+    def index_files(self) -> list[str]:
+        return [f"{folder}/{INDEX_FILE}" for folder in self.against]
 
     @property
     def attribute_key(self) -> str:

@@ -12,10 +12,9 @@ from dolmakit.data import storage
 from dolmakit.data.runs import Records, concatenate, read_runs
 from dolmakit.errors import DolmakitError, RecipeError, check_version
 from dolmakit.kernels.native import Array
-from dolmakit.stages.dedupe.methods import Method
+from dolmakit.stages.dedupe.methods import INDEX_FILE, Method
 
 INDEX_VERSION = 1
-INDEX_FILE = "index.json"
 
 
 class Part(msgspec.Struct, frozen=True):

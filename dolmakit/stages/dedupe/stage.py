@@ -13,8 +13,8 @@ from dolmakit.kernels import bloom
 from dolmakit.rules.edits import Edit
 from dolmakit.rules.rule import Rule
 from dolmakit.stages.dedupe import cluster_list, clusters, mark, match, sign, summary
-from dolmakit.stages.dedupe.methods import Method, MinHash, Substrings
-from dolmakit.stages.dedupe.parts import INDEX_FILE, Part, Parts, describe_index, numbered, open_index
+from dolmakit.stages.dedupe.methods import INDEX_FILE, Method, MinHash, Substrings
+from dolmakit.stages.dedupe.parts import Part, Parts, describe_index, numbered, open_index
 from dolmakit.stages.regroup import Files, Pile, regroup
 from dolmakit.stages.sources import AttributeSet, Source, View, all_views
 
@@ -25,7 +25,7 @@ def dedupe(
     """The sources with the method's verdicts added, and its counts. `notes` is a folder for the report's."""
     chosen = [source for source in sources if source.name in method.sources or not method.sources]
     indexed = [part for folder in method.against for part in open_index(folder, method)]
-    versions = [storage.stamp(f"{folder}/{INDEX_FILE}") for folder in method.against]
+    versions = storage.stamps(method.index_files)
     key, counts = find_duplicates(engine, chosen, method, indexed, versions, notes)
     attribute = f"{method.name}.duplicate"
     drop = Rule(f"count({attribute}) > 0" if method.WHOLE_DOCUMENTS else f"fraction({attribute}) >= 1")

@@ -14,6 +14,7 @@ from dolmakit.engine.engine import Step
 from dolmakit.engine.tasks import Task
 
 MOST_RUNS, LEAST_READ = 256, 128 << 10  # a reader may visit more runs only if it gets this many bytes from each
+_FEW_RUNS, _CRUMB, _MANY_READS = 8, 8 << 10, 4096  # reads so small cost more than a copy, even from few runs
 _MOST_RANGES = 64  # into which one level cuts a range
 _FILE_BYTES = 256 << 20
 
@@ -32,10 +33,11 @@ class Files:
 
     files: Sequence[tuple[str, int]]
     stamp: Callable[[Records, int], Records] | None = None
+    run_bytes: int = RUN_BYTES  # that they were written with
 
     @classmethod
-    def of(cls, paths: Sequence[str]) -> "Files":
-        return cls([(path, 0) for path in paths])
+    def of(cls, paths: Sequence[str], run_bytes: int = RUN_BYTES) -> "Files":
+        return cls([(path, 0) for path in paths], None, run_bytes)
 
     def between(self, low: int, high: int, names: Names = None) -> Iterator[Records]:
         for path, number in self.files:
@@ -51,7 +53,6 @@ class _Level:
     keys: range
     ranges: int
     files_each: int
-    added: tuple[str, ...]  # columns that were stamped on, and come unasked
 
     def paths(self, number: int) -> list[str]:
         return [f"{self.folder}/{number}/{file}" for file in range(self.files_each)]
@@ -65,31 +66,24 @@ class _Level:
         size = self.keys.stop - self.keys.start
         first, last = (((key - self.keys.start + 1) * self.ranges - 1) // size for key in (low, high))
         for number in range(max(first, 0), min(last + 1, self.ranges)):
-            yield from read_between(self.paths(number), low, high, names and [*names, *self.added])
+            yield from read_between(self.paths(number), low, high, names)
 
 
-def regroup(
-    step: Step,
-    title: str,
-    files: Files,
-    readers: int,
-    keys: range = range(LOWEST, HIGHEST + 1),
-    added: tuple[str, ...] = (),
-) -> Pile:
-    """The same records, cheap for `readers` to read, each an equal range of `keys`. `added` are the stamp's columns."""
+def regroup(step: Step, title: str, files: Files, readers: int, keys: range = range(LOWEST, HIGHEST + 1)) -> Pile:
+    """The same records, cheap for `readers` to read, each an equal range of `keys`."""
     if readers < 4:
         return files
     sizes = [stamp.size if stamp else 0 for stamp in storage.stamps(path for path, _ in files.files)]
-    size, runs = sum(sizes), sum(size // RUN_BYTES + 1 for size in sizes)  # of one range
+    size, runs = sum(sizes), sum(size // files.run_bytes + 1 for size in sizes)  # of one range
     pile: Pile = files
     sources, depth = [files], 0
-    while runs > MOST_RUNS and (sharing := readers // len(sources)) >= 4 and size / runs / sharing < LEAST_READ:
+    while _worth_merging(size, runs, sharing := readers // len(sources)):
         depth += 1
         # A power of two, so that no cut goes through a block of a Bloom filter, whose keys must keep their order.
         cuts = 1 << max(min(size // runs // LEAST_READ, _MOST_RANGES, sharing).bit_length() - 1, 0)
         size //= cuts
         each = min(size // _FILE_BYTES + 1, len(sources[0].files))
-        pile = level = _Level(step.scratch(f"merged/{title}/{depth}"), keys, len(sources) * cuts, each, added)
+        pile = level = _Level(step.scratch(f"merged/{title}/{depth}"), keys, len(sources) * cuts, each)
         tasks = [
             Task(_merge, (_share(sources[number // cuts], file, each), level.bounds(number), path), [path])
             for number in range(level.ranges)
@@ -100,6 +94,13 @@ def regroup(
             break
         sources, runs = [Files.of(level.paths(number)) for number in range(level.ranges)], fewer
     return pile
+
+
+def _worth_merging(size: int, runs: int, readers: int) -> bool:
+    reads = runs * readers
+    if readers >= 4 and runs > MOST_RUNS:
+        return size < reads * LEAST_READ
+    return runs > _FEW_RUNS and reads > _MANY_READS and size < reads * _CRUMB
 
 
 def _share(files: Files, number: int, count: int) -> Files:

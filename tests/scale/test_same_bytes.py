@@ -10,7 +10,7 @@ from dolmakit.stages import regroup
 from dolmakit.stages.dedupe import match
 from dolmakit.stages.dedupe.methods import METHODS
 from dolmakit.stages.mix import stage as mix
-from support import GPT2, prose, snapshot, write_jsonl
+from support import GPT2, mixed, prose, snapshot, write_jsonl
 
 
 def documents(seed, count):
@@ -62,3 +62,16 @@ def test_runs_that_are_merged_before_they_are_regrouped(tmp_path, monkeypatch, m
     more, fewer = ({timing.title: timing.tasks for timing in result.timings} for result in (merged, direct))
     assert all(more[stage] > fewer[stage] for stage in (f"dedupe {method}", "mix all"))
     assert snapshot(tmp_path / "direct") == snapshot(tmp_path / "merged")
+
+
+def test_small_shards_that_share_a_task(tmp_path, monkeypatch):
+    for shard in range(12):
+        write_jsonl(tmp_path / f"{'web' if shard < 9 else 'wiki'}/{shard:02d}.jsonl", documents(shard, 12))
+    recipe = {"sources": {name: tmp_path / name for name in ("web", "wiki")}, "tokenizer": GPT2}
+    recipe["mixes"] = {"some": {"tokens": 20_000, "weights": {"web": 1, "wiki": 1}}, "plain": {"shuffle": False}}
+    apart = dolmakit.run(recipe | {"output": tmp_path / "apart"})
+    monkeypatch.setattr("dolmakit.stages.mix.plan._LEAST_BUNDLES", 2)
+    together = dolmakit.run(recipe | {"output": tmp_path / "together"})
+    assert together.timings[0].tasks < apart.timings[0].tasks
+    assert mixed(tmp_path / "together", "plain") == mixed(tmp_path / "apart", "plain")
+    assert snapshot(tmp_path / "together/mixes/some") == snapshot(tmp_path / "apart/mixes/some")

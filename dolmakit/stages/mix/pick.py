@@ -28,7 +28,8 @@ from dolmakit.tokens.sequences import encode_fim, framed
 from dolmakit.tokens.vocabulary import Vocabulary
 
 MAX_GROUPS = 10_000
-_Choice = tuple[Survivors, Keys, list[tuple[Group, Array]]]  # a batch, and the rows to pick for each group
+_Choice = tuple[int, Survivors, Keys, list[tuple[Group, Array]]]  # a shard's batch, and each group's rows to pick
+_POSITION_BITS = 36  # of a key that keeps documents in order; the shard's number is above them
 
 
 @dataclass
@@ -74,11 +75,17 @@ def survey_shard(view: View, mix: Mix, path: str) -> dict[str, tuple[str, int]]:
     return found
 
 
-def pick_shard(view: View, mix: Mix, wanted: Round, path: str) -> dict[str, Any]:
-    counts, stocks, types = Counts(), dict[str, Stock](), set[bytes]()
+def pick_shards(views: Mapping[int, View], mix: Mix, wanted: Round, path: str, run_bytes: int) -> dict[str, Any]:
+    """`views` are by their number within the mix."""
+    counts, stocks, types = {shard: Counts() for shard in views}, dict[str, Stock](), set[bytes]()
+
+    def batches() -> Iterator[tuple[int, Survivors]]:
+        for shard, view in views.items():
+            for kept in survivors(view, mix.rules_for(view.shard.source), counts[shard], also=[(PROVENANCE,)]):
+                yield shard, kept
 
     def choices() -> Iterator[_Choice]:
-        for kept in survivors(view, mix.rules_for(view.shard.source), counts, also=[(PROVENANCE,)]):
+        for shard, kept in batches():
             keys, sizes = Keys.of(kept, mix.seed), kept.edited.text.lengths
             chosen: list[tuple[Group, Array]] = []
             for group, rows, _ in groups(mix, kept, keys, wanted.cuts):
@@ -92,12 +99,12 @@ def pick_shard(view: View, mix: Mix, wanted: Round, path: str) -> dict[str, Any]
                     stock.picked_chats += int(kept.judged.batch.is_chat[rows].sum())
             check_group_count(stocks)
             if chosen:
-                yield kept, keys, chosen
+                yield shard, kept, keys, chosen
 
     def copy_out(choice: _Choice) -> tuple[list[tuple[Group, Array]], Records]:
-        return choice[2], _records(mix, *choice)
+        return choice[-1], _records(mix, *choice)
 
-    with write_runs(path) as picks:
+    with write_runs(path, run_bytes=run_bytes) as picks:
         for chosen, records in spread(copy_out, choices()):
             heavy = [
                 column.lengths * column.data.itemsize for column in records.values() if isinstance(column, Strings)
@@ -113,7 +120,7 @@ def pick_shard(view: View, mix: Mix, wanted: Round, path: str) -> dict[str, Any]
                 types.add(schema_of(records["line"]))
             picks.add(records)
     return {
-        "counts": counts,
+        "counts": list(counts.values()),
         "stocks": stocks,
         "runs": [(run.low, run.high) for run in picks.runs],
         "types": sorted(types),
@@ -125,12 +132,13 @@ def check_group_count(found: Mapping[str, object]) -> None:
         raise DolmakitError(f"a mix can have at most {MAX_GROUPS:,} groups; `by` needs a label with fewer values")
 
 
-def _records(mix: Mix, kept: Survivors, keys: Keys, chosen: list[tuple[Group, Array]]) -> Records:
+def _records(mix: Mix, shard: int, kept: Survivors, keys: Keys, chosen: list[tuple[Group, Array]]) -> Records:
     rows = np.concatenate([rows for _, rows in chosen])
     batch, text = kept.judged.batch.take(rows), kept.edited.text.take(rows)
     chats = {at: kept.edited.chats[row] for at, row in enumerate(rows.tolist()) if row in kept.edited.chats}
     records: Records = {
-        "key": keys.shuffle[rows] if mix.settings.shuffle else batch.positions,
+        "key": keys.shuffle[rows] if mix.settings.shuffle else shard << _POSITION_BITS | batch.positions,
+        "shard": np.full(len(rows), shard),
         "group": np.concatenate([np.full(len(own), group_id(group.name)) for group, own in chosen]),
         "source": np.full(len(rows), group_id(batch.shard.source)),
         "draw": keys.draws[rows],

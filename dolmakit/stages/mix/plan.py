@@ -3,17 +3,18 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import numpy as np
 
+from dolmakit.data.runs import RUN_BYTES
 from dolmakit.engine.engine import Step
 from dolmakit.engine.tasks import Task
 from dolmakit.kernels.native import Array
 from dolmakit.stages.mix import search
 from dolmakit.stages.mix.groups import DRAWS, group_id
-from dolmakit.stages.mix.pick import Round, Stock, check_group_count, pick_shard, survey_shard
+from dolmakit.stages.mix.pick import Round, Stock, check_group_count, pick_shards, survey_shard
 from dolmakit.stages.mix.quotas import Supply, fill, set_quotas
 from dolmakit.stages.mix.settings import Mix
 from dolmakit.stages.mix.shuffle import Selection
@@ -21,6 +22,7 @@ from dolmakit.stages.sources import View
 
 # Stored bytes of a part that are tokenized to learn its tokens per byte: more if its quota follows from its size.
 _SAMPLE, _SAMPLE_FOR_SIZES = 1 << 18, 1 << 25
+_LARGEST_RUN, _BUNDLE_BYTES, _BUNDLE_SHARDS, _LEAST_BUNDLES = 64 << 20, 64 << 20, 1000, 64
 _TOTALS = [field.name for field in fields(Stock) if field.default == 0]
 
 
@@ -28,14 +30,19 @@ class Planner:
     def __init__(self, step: Step, mix: Mix, views: Sequence[View]) -> None:
         self._step, self._mix, self._views = step, mix, views
         self.supplies: dict[str, Supply] = {}
-        self.picks: list[tuple[str, int, dict[str, Any]]] = []  # each with its shard's number and its task's result
+        self.picks: list[tuple[str, range, dict[str, Any]]] = []  # each with its shards' numbers and its task's result
+        self.counts: list[dict[str, Any]] = []  # of each shard
+        # Large runs spare a shuffle its merging. Without one, runs shape the files, so memory must not change them.
+        self.run_bytes = min(max(step.memory // 8, RUN_BYTES), _LARGEST_RUN) if mix.settings.shuffle else RUN_BYTES
+        self._bundles = _bundled(views)
         self._cuts: dict[str, Array] = {}
 
     def take_stock(self) -> None:
         """The first round, which counts every group and picks all of it or a sample."""
         self._cuts = self._quantiles()
         first = {name: (0, self._first_frontier(name)) for name in self._mix.parts}
-        self._pick(1, Round(self._cuts, by_part=first), range(len(self._views)))
+        self._pick(1, Round(self._cuts, by_part=first), self._bundles)
+        self.counts = [counts for _, _, result in self.picks for counts in result["counts"]]
         for name in self._mix.parts:
             if not any(supply.stock.part == name for supply in self.supplies.values()):
                 self.supplies[name] = Supply(Stock(name), DRAWS)
@@ -50,7 +57,7 @@ class Planner:
             further = {name: draws for name, draws in further.items() if draws[0] < draws[1]}
             if not further:
                 break
-            holding = [n for _, n, result in self.picks[: len(self._views)] if further.keys() & result["stocks"]]
+            holding = [own for _, own, result in self.picks[: len(self._bundles)] if further.keys() & result["stocks"]]
             self._pick(number, Round(self._cuts, by_group=further), holding)
         set_quotas(self._mix, supplies, final=True)
 
@@ -119,16 +126,17 @@ class Planner:
         sample = _SAMPLE if given and mix.settings.tokens and mix.repeats_of(part) is None else _SAMPLE_FOR_SIZES
         return math.ceil(DRAWS * min(max(sample / (stored or 1), 1 / 1024), 1))
 
-    def _pick(self, number: int, wanted: Round, shards: Sequence[int]) -> None:
-        paths = [self._step.scratch(f"picks-{number}/{shard}") for shard in shards]
-        tasks = [
-            Task(
-                pick_shard, (view, self._mix, wanted, path), [path], view.shard.size, spreads=bool(self._mix.tokenizer)
+    def _pick(self, number: int, wanted: Round, bundles: Sequence[range]) -> None:
+        paths, tasks = [self._step.scratch(f"picks-{number}/{shards[0]}") for shards in bundles], []
+        for shards, path in zip(bundles, paths, strict=True):
+            views = {shard: self._views[shard] for shard in shards}
+            arguments, size = (
+                (views, self._mix, wanted, path, self.run_bytes),
+                sum(v.shard.size for v in views.values()),
             )
-            for view, path in zip((self._views[shard] for shard in shards), paths, strict=True)
-        ]
+            tasks.append(Task(pick_shards, arguments, [path], size, spreads=bool(self._mix.tokenizer)))
         results = self._step.run("read" if number == 1 else f"read more ({number})", tasks)
-        self.picks += zip(paths, shards, results, strict=True)
+        self.picks += zip(paths, bundles, results, strict=True)
         for result in results:
             self._add(result["stocks"], wanted, first=number == 1)
         check_group_count(self.supplies)
@@ -140,3 +148,16 @@ class Planner:
             for total in _TOTALS:
                 if first or total.startswith("picked"):
                     setattr(supply.stock, total, getattr(supply.stock, total) + found[total])
+
+
+def _bundled(views: Sequence[View]) -> list[range]:
+    """Small neighbours of one source share a task and its file, since each slice of a shuffle reads every file."""
+    most = min(sum(view.shard.size for view in views) // _LEAST_BUNDLES, _BUNDLE_BYTES)
+    starts, size = [0], 0
+    for number, view in enumerate(views):
+        full = size + view.shard.size > most or number - starts[-1] == _BUNDLE_SHARDS
+        if number and (full or view.shard.source != views[number - 1].shard.source):
+            starts.append(number)
+            size = 0
+        size += view.shard.size
+    return [range(start, end) for start, end in pairwise([*starts, len(views)]) if start < end]

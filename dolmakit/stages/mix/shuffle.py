@@ -35,13 +35,8 @@ class Selection(NamedTuple):
 class Picks(NamedTuple):
     """Those of all shards whose documents go in at most so often."""
 
-    pile: Pile  # stamped by `with_shard`
+    pile: Pile
     most_copies: int
-
-
-def with_shard(records: Records, shard: int) -> Records:
-    """`shard` is its number within the mix."""
-    return records | {"shard": np.full(len(records["key"]), shard)}
 
 
 @dataclass(frozen=True)
@@ -63,7 +58,7 @@ class Shuffled:
     def _pieces(self, picks: Picks, number: int, names: Sequence[str]) -> Iterator[Records]:
         homes = (number - (np.arange(picks.most_copies) * _GOLDEN % 1 * self.count).astype(np.int64)) % self.count
         for home in np.unique(homes).tolist():
-            for records in picks.pile.between(*key_range(home, self.count), ["group", "draw", *names]):
+            for records in picks.pile.between(*key_range(home, self.count), ["group", "draw", "shard", *names]):
                 copies = self.selection.copies(records)
                 for copy in np.flatnonzero(homes[: copies.max()] == home).tolist():
                     piece = take(records, copies > copy)

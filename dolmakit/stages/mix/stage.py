@@ -22,7 +22,7 @@ from dolmakit.stages.mix.groups import group_id
 from dolmakit.stages.mix.plan import Planner
 from dolmakit.stages.mix.quotas import planned_table, set_quotas
 from dolmakit.stages.mix.settings import Mix
-from dolmakit.stages.mix.shuffle import InOrder, Picks, Shuffled, with_shard
+from dolmakit.stages.mix.shuffle import InOrder, Picks, Shuffled
 from dolmakit.stages.mix.write import Layout, plan_files, write_files
 from dolmakit.stages.regroup import Files, regroup
 from dolmakit.stages.sources import Source, View, all_views
@@ -30,7 +30,7 @@ from dolmakit.stages.tally import final_identity
 from dolmakit.tokens import formats
 
 log = logging.getLogger("dolmakit")
-_SLICE_BYTES = 24 << 20  # fixed, not set by the memory, since it shapes the order
+_SLICE_BYTES = 32 << 20  # fixed, not set by the memory, since it shapes the order
 _LEAST_FILE, _MOST_FILE, _FILES = 16 << 20, 1 << 30, 16  # bytes before compression
 _LEAST_STRETCH = 4_000_000  # tokens
 
@@ -59,7 +59,7 @@ def preview_mix(engine: Engine, sources: Sequence[Source], mix: Mix, scales: Map
         planner.take_stock()
         for name, supply in planner.supplies.items():
             held = [
-                (views[shard], result["stocks"][name]) for _, shard, result in planner.picks if name in result["stocks"]
+                (views[own[0]], result["stocks"][name]) for _, own, result in planner.picks if name in result["stocks"]
             ]
             whole = sum(stock["bytes"] * scales[view.shard.source] for view, stock in held)
             supply.scale = whole / supply.stock.bytes if supply.stock.bytes else 1
@@ -102,8 +102,7 @@ def _build(engine: Engine, step: Step, mix: Mix, views: Sequence[View], notes: s
         p: {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()} for p, content in beside.items()
     }
     files = {engine.receipts.relative(path): digest for path, digest in sorted(digests.items())}
-    counted = [result["counts"] for _, _, result in planner.picks[: len(views)]]
-    return {"mix": _summary(mix, planner, written) | {"shards": shards, "files": files}, "counts": counted}
+    return {"mix": _summary(mix, planner, written) | {"shards": shards, "files": files}, "counts": planner.counts}
 
 
 def _stretches(step: Step, mix: Mix, planner: Planner) -> Sequence[Shuffled | InOrder]:
@@ -132,13 +131,13 @@ def _stretches(step: Step, mix: Mix, planner: Planner) -> Sequence[Shuffled | In
         name: math.ceil(s.quota / s.stock.picked_size if s.stock.picked_size else mix.repeats_of(s.stock.part) or 0)
         for name, s in supplies.items()
     }
-    by_copies: dict[int, list[tuple[str, int]]] = {}
-    for path, shard, result in planner.picks:
+    by_copies: dict[int, list[str]] = {}
+    for path, _, result in planner.picks:
         if result["runs"]:
-            by_copies.setdefault(max(copies[name] for name in result["stocks"]), []).append((path, shard))
+            by_copies.setdefault(max(copies[name] for name in result["stocks"]), []).append(path)
     each = max(math.ceil(weight / count / _SLICE_BYTES), 1)
     picks = [
-        Picks(regroup(step, f"picks x{most}", Files(files, with_shard), count * each, added=("shard",)), most)
+        Picks(regroup(step, f"picks x{most}", Files.of(files, planner.run_bytes), count * each), most)
         for most, files in sorted(by_copies.items())
         if most
     ]

@@ -18,7 +18,7 @@ from dolmakit.kernels.segments import Lines, Words, split_lines, split_words
 from dolmakit.kernels.strings import Strings, join, repeated
 
 NULL = ord("n")
-SOURCE: Path = ("source",)
+ID, TEXT, SOURCE = ("id",), ("text",), ("source",)
 
 
 class Document:
@@ -146,11 +146,9 @@ class Batch:
     def values(self, field: str | Path) -> list[Any]:
         """A field, such as "metadata.year", as Python values; None where it is absent."""
         path = _path(field)
-        if path == ("text",):
+        if path == TEXT:
             return self.texts
-        return decode_values(
-            self.id_json if path == ("id",) else self.source_json if path == SOURCE else self.json(path)
-        )
+        return decode_values(self.id_json if path == ID else self.source_json if path == SOURCE else self.json(path))
 
     def where(self, row: int | np.integer) -> str:
         """A document's place, for messages."""

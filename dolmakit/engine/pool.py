@@ -83,9 +83,8 @@ def _start_worker(parent: int, counters: Any, secrets: dict[str, str]) -> None:
     urls.secrets.update(secrets)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the driver's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    gc.freeze()  # or collecting would copy every page that it shares with the driver
     follow(parent)
-    keep_freed_memory()
+    tune_memory()
 
 
 def follow(parent: int) -> None:
@@ -99,8 +98,11 @@ def follow(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def keep_freed_memory() -> None:
-    """Have glibc reuse one batch's arrays for the next: getting them back from the system costs a fifth of a run."""
+def tune_memory() -> None:
+    """For a process that works on batches, which make many objects, few cycles, and arrays of the same sizes."""
+    gc.freeze()  # or collecting would copy every page that a forked worker shares
+    gc.set_threshold(200_000)
+    # Have glibc reuse one batch's arrays for the next: getting them back from the system costs a fifth of a run.
     trim_threshold, mmap_threshold = -1, -3
     with suppress(AttributeError):
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)

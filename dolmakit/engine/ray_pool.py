@@ -15,7 +15,7 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from dolmakit.data import storage, urls
 from dolmakit.engine.cargo import Cargo, chunks, unpack
-from dolmakit.engine.pool import keep_freed_memory
+from dolmakit.engine.pool import tune_memory
 from dolmakit.engine.tasks import Outcome, Task, code_digest, execute
 from dolmakit.errors import DolmakitError, system_errors
 
@@ -188,6 +188,6 @@ def _start_worker(folder: str, briefing: _Briefing) -> None:
     if briefing.home:
         os.environ["HOME"] = briefing.home
     urls.secrets.update(briefing.secrets)
-    keep_freed_memory()
+    tune_memory()
     with system_errors():
         briefing.cargo.unload(folder, briefing.stamps, fetch)

@@ -9,7 +9,8 @@ from dolmakit.engine.tasks import Task
 
 ATTEMPTS = 3
 SPREAD_BYTES = 8 << 20  # stored; a smaller shard is done before helpers pay off
-_BUNDLE_BYTES, _BUNDLE_CALLS = 1 << 20, 64
+_LEAST_BUNDLE, _MOST_BUNDLE, _BUNDLE_CALLS = 1 << 20, 16 << 20, 64
+_BUNDLES_EACH = 64  # a worker; with fewer, some would be idle at the end
 
 Call = list[int]  # the tasks, by number, that run as one
 
@@ -84,14 +85,16 @@ def _widths(tasks: Sequence[Task], backend: Backend) -> Iterator[int]:
 
 
 def _bundles(sized: Sequence[tuple[Task, Call]], workers: int) -> Iterator[Bundle]:
-    """Tiny calls go together, to save round trips."""
+    """Small calls go together, to save round trips."""
+    weights = [task.size or _LEAST_BUNDLE // 4 for task, _ in sized]
+    full = min(max(sum(weights) // (_BUNDLES_EACH * workers), _LEAST_BUNDLE), _MOST_BUNDLE)
     most = min(_BUNDLE_CALLS, len(sized) // (8 * workers) + 1)
     calls: list[Call] = []
     size = 0
-    for task, call in sized:
+    for weight, (_, call) in zip(weights, sized, strict=True):
         calls.append(call)
-        size += task.size or _BUNDLE_BYTES // 4
-        if len(calls) == most or size >= _BUNDLE_BYTES:
+        size += weight
+        if len(calls) == most or size >= full:
             yield Bundle(calls)
             calls, size = [], 0
     if calls:

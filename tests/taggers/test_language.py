@@ -1,13 +1,15 @@
+import functools
 import subprocess
 import sys
 
 import fasttext
 import pytest
+from hypothesis import example, given
 
 from dolmakit import DolmakitError, RecipeError
 from dolmakit.plugins import resources
 from dolmakit.plugins.configured import configure
-from support import corpus_texts, optional, tag
+from support import batches_of_texts, corpus_texts, optional, tag
 
 SAMPLES = {
     "en": "The river rose in the night, and by morning the lower fields were under water.",
@@ -55,13 +57,21 @@ def test_equals_the_library_on_real_text(lid):
         assert {label: spans[0].score for label, spans in found.items()} == pytest.approx(expected, abs=1e-5)
 
 
-def test_langid_equals_its_library():
+@functools.cache
+def langid_library():
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    library, texts = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True), [*SAMPLES.values(), "la casa"]
-    for text, found in zip(texts, tag("language", texts, model="langid"), strict=True):
-        expected = {label: score for label, score in library.rank(text) if score >= 0.01}
-        assert {label: spans[0].score for label, spans in found.items()} == pytest.approx(expected)
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
+@given(batches_of_texts)
+@example([*SAMPLES.values(), "la casa", "THE HOUSE", "cafe\u0301 cre\u0300me", " ".join(SAMPLES.values()) * 50])
+def test_langid_equals_its_library(texts):
+    """To the rounding of the library's sums, which are in float32."""
+    texts = [text for text in texts if text.strip()] or ["."]
+    for text, found in zip(texts, tag("language", texts, model="langid", min_score=0), strict=True):
+        scores = {label: spans[0].score for label, spans in found.items()}
+        assert scores == pytest.approx(dict(langid_library().rank(text)), abs=1e-5)
 
 
 def test_a_failed_download_says_what_to_do(monkeypatch, tmp_path):

@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 
 from dolmakit.data import compression, storage
-from dolmakit.data.batch import Batch
+from dolmakit.data.batch import ID, TEXT, Batch
 from dolmakit.data.content import Record
 from dolmakit.data.layout import Fields, Shard
 from dolmakit.data.lines import BATCH_BYTES, BATCH_ROWS, MAX_LINE
@@ -49,7 +49,7 @@ class _Converter:
     def add(self, item: Input) -> None:
         shard = item.shard
         if item.format == "json" and arrays.is_json_lines(shard):
-            for batch in read_batches(shard, reject=lambda line: self._reject(shard, line)):
+            for batch in read_batches(shard, [ID, TEXT], lambda line: self._reject(shard, line)):
                 self._write(_lines(batch), len(batch))
             return
         if item.format in ("json", "csv"):
@@ -100,7 +100,7 @@ class _Converter:
         positions, numbers, records = zip(*block, strict=True)
         lines = Strings.of(record + b"\n" for record in records)
         batch, rejected = parse_batch(
-            shard, lines._replace(ends=lines.ends - 1), np.array(numbers), np.array(positions)
+            shard, lines._replace(ends=lines.ends - 1), np.array(numbers), np.array(positions), [ID, TEXT]
         )
         for line in rejected:
             self._reject(shard, line)
@@ -119,13 +119,31 @@ class _Converter:
 
 
 def _lines(batch: Batch) -> bytes | memoryview:
-    """The records as they were written where that will do, with the id put in front of those that have none."""
-    starts = batch.place(batch.shard.fields.id_path)[1]
-    absent = starts == 0
-    if batch.shard.fields != Fields() or not (absent | (batch.records.data[starts] == QUOTE)).all():
-        return b"".join(map(_rewritten, batch, [batch.shard.fields] * len(batch), batch.is_chat))
-    heads = join([repeated(b'"id":', len(batch)), batch.id_json, b","]).blanked(~absent)
-    return join([b"{", heads, batch.records._replace(starts=batch.records.starts + 1), b"\n"]).joined().data
+    """The records as they were written, but for the names `id` and `text`, and with every id a string."""
+    fields, records = batch.shard.fields, batch.records
+    moved = [usual for usual, own in ((ID, fields.id_path), (TEXT, fields.text_path)) if usual != own]
+    plain = "." not in fields.id + fields.text and fields.id != fields.text and not (moved and batch.is_chat.any())
+    if not plain or any(batch.place(usual).any() for usual in moved):
+        return b"".join(map(_rewritten, batch, [fields] * len(batch), batch.is_chat))
+    id_start, _, id_end = batch.place(fields.id_path)
+    absent, bare = id_start == 0, batch.id_json.data[batch.id_json.starts] != QUOTE
+    quotes, commas = repeated(b'"', len(batch)).blanked(~bare), repeated(b",", len(batch)).blanked(~absent)
+    edges = (np.where(absent, records.starts + 1, edge) for edge in (id_start, id_end))
+    cuts = [(*edges, join([b'"id":', quotes, batch.id_json, quotes, commas]))]
+    if TEXT in moved:
+        cuts.append((*batch.place(fields.text_path)[:2], repeated(b'"text":', len(batch))))
+    return join([*_spliced(records, cuts), b"\n"]).joined().data
+
+
+def _spliced(records: Strings, cuts: Sequence[tuple[Any, ...]]) -> Iterator[Strings]:
+    """The columns that make up the records once each cut, a start, an end and what goes there, is applied."""
+    starts, ends, new = zip(*cuts, strict=True)
+    at, rows, replacements = records.starts, np.arange(records.size), Strings.chain(new)
+    for cut in np.argsort(starts, axis=0, kind="stable"):
+        yield Strings(records.data, at, np.choose(cut, starts))
+        yield replacements.take(cut * records.size + rows)
+        at = np.choose(cut, ends)
+    yield Strings(records.data, at, records.ends)
 
 
 def _rewritten(document: Any, fields: Fields, is_chat: bool) -> bytes:

@@ -17,7 +17,7 @@ from dolmakit.kernels.strings import Strings, join
 from dolmakit.plugins.policy import Group
 from dolmakit.stages.counts import Counts
 from dolmakit.stages.mix.groups import Keys, group_id, groups, topics
-from dolmakit.stages.mix.records import PROVENANCE, output_lines
+from dolmakit.stages.mix.records import LOOKED_AT, output_lines
 from dolmakit.stages.mix.settings import Mix
 from dolmakit.stages.sources import View
 from dolmakit.stages.tally import Survivors, survivors
@@ -81,7 +81,7 @@ def pick_shards(views: Mapping[int, View], mix: Mix, wanted: Round, path: str, r
 
     def batches() -> Iterator[tuple[int, Survivors]]:
         for shard, view in views.items():
-            for kept in survivors(view, mix.rules_for(view.shard.source), counts[shard], also=[(PROVENANCE,)]):
+            for kept in survivors(view, mix.rules_for(view.shard.source), counts[shard], also=LOOKED_AT):
                 yield shard, kept
 
     def choices() -> Iterator[_Choice]:

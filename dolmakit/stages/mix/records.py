@@ -5,34 +5,45 @@ from typing import Any
 
 import numpy as np
 
-from dolmakit.data.batch import SOURCE, Batch
-from dolmakit.data.layout import Fields
+from dolmakit.data.batch import ID, SOURCE, TEXT, Batch
 from dolmakit.kernels.editing import quoted
+from dolmakit.kernels.json_read import OPEN_LIST, QUOTE
 from dolmakit.kernels.json_spans import integers
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings, join
 
 PROVENANCE = "_provenance"  # a list of "SOURCE/FILE:LINE", one for each mix that the document has passed through
+LOOKED_AT = (PROVENANCE,), ID, TEXT  # to find while reading, which saves parsing again
 
 
 def output_lines(batch: Batch, text: Strings, changed: Array, chats: dict[int, Any]) -> Strings:
     """`text` is the edited text, `changed` where it differs, and `chats` the edited conversations by row."""
-    fields, records = batch.shard.fields, batch.records
-    no_id, no_source = batch.place(fields.id_path)[0] == 0, batch.place(SOURCE)[0] == 0
-    rebuilt = (batch.place((PROVENANCE,))[0] > 0) | (batch.is_chat & changed) | (fields != Fields())
-    rebuilt |= ~no_id & (batch.json(fields.id_path).lengths == 0)
-    spliced, closing = changed & ~rebuilt, records.ends - 1
-    _, text_start, text_end = batch.place(fields.text_path)
-    columns: list[Strings | bytes] = [Strings(records.data, records.starts, np.where(spliced, text_start, closing))]
+    fields, records, data = batch.shard.fields, batch.records, batch.records.data
+    no_id, no_source = batch.place(ID)[0] == 0, batch.place(SOURCE)[0] == 0
+    _, earlier, earlier_end = batch.place((PROVENANCE,))
+    # An earlier mix has left its list last, and the list goes on.
+    listed = (data[earlier] == OPEN_LIST) & (data[earlier + 1] == QUOTE) & (earlier_end == records.ends - 1)
+    listed &= ~no_id & ~no_source
+    rebuilt = (earlier > 0) & ~listed | batch.is_chat & changed
+    rebuilt |= ~no_id & ((fields.id_path != ID) | (batch.json(ID).lengths == 0))
+    key_start, text_start, text_end = batch.place(fields.text_path)
+    at, columns = records.starts, list[Strings | bytes]()
+    if fields.text_path != TEXT:
+        rebuilt |= (batch.place(TEXT)[0] > 0) | batch.is_chat | ("." in fields.text or fields.text_path in (ID, SOURCE))
+        columns += Strings(data, at, np.maximum(key_start, at)), b'"text":'
+        at = np.maximum(text_start, at)
+    spliced, closing = changed & ~rebuilt, records.ends - 1 - listed
+    columns.append(Strings(data, at, np.where(spliced, text_start, closing)))
     if spliced.any():
         columns.append(quoted(text.blanked(~spliced)).blanked(~spliced))
-        columns.append(Strings(records.data, np.where(spliced, text_end, closing), closing))
+        columns.append(Strings(data, np.where(spliced, text_end, closing), closing))
     if no_id.any():
         columns.append(join([b',"id":', batch.id_json]).blanked(~no_id))
     if no_source.any() and batch.shard.source:
         columns.append(join([b',"source":', batch.source_json]).blanked(~no_source))
     label = json.dumps(batch.shard.label)[:-1]
-    lines = join([*columns, f',"{PROVENANCE}":[{label}:'.encode(), integers(batch.line_numbers), b'"]}\n'])
+    heads = Strings.of([f',"{PROVENANCE}":[{label}:', f",{label}:"]).take(listed.astype(np.int64))
+    lines = join([*columns, heads, integers(batch.line_numbers), b'"]}\n'])
     if not rebuilt.any():
         return lines
     rows = np.flatnonzero(rebuilt)

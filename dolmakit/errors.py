@@ -1,6 +1,7 @@
 """The errors that users are shown, without a traceback."""
 
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -41,8 +42,9 @@ def unknown(kind: str, name: object, known: Iterable[str], place: Place = ()) ->
     import difflib
 
     names = sorted(known)
-    if nearest := difflib.get_close_matches(str(name), names, n=1, cutoff=0.5):
-        hint = f" Did you mean '{nearest[0]}'?"
+    if close := difflib.get_close_matches(typed := str(name), names, n=10, cutoff=0.5):
+        nearest = max(close, key=lambda one: (difflib.SequenceMatcher(None, one, typed).ratio(), typed.startswith(one)))
+        hint = f" Did you mean '{nearest}'?"
     else:
         hint = f" Choose from: {', '.join(names[:30])}{', ...' * (len(names) > 30)}." if names else ""
     return RecipeError(f"unknown {kind} '{name}'.{hint}", place)
@@ -59,7 +61,7 @@ def check_version(path: str, found: int, latest: int) -> None:
 
 
 def missing_extra(feature: str, extra: str) -> RecipeError:
-    return RecipeError(f"{feature} needs an extra: pip install 'dolmakit[{extra}]'")
+    return RecipeError(f"{feature} needs an extra: {sys.executable} -m pip install 'dolmakit[{extra}]'")
 
 
 def require_extra(feature: str, extra: str, *modules: str) -> None:

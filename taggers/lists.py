@@ -47,7 +47,7 @@ def read_domains(paths: Iterable[Path]) -> HashSet:
             hashes.append(split_words(Strings.of([text])).hashes)
             entries, unusable, sample = entries + len(hashes[-1]), unusable + len(odd), sample or "".join(odd[:1])
         if unusable > entries:
-            raise DolmakitError(f"{path} is no list of domains: most of its entries are like {sample[:80]!r}")
+            raise DolmakitError(f"{path} is not a list of domains: most of its entries are like {sample[:80]!r}")
         if unusable:
             log.warning("%s: skipped %d entries that are no domain, such as %r", path, unusable, sample[:80])
     return HashSet.of(np.concatenate(hashes))

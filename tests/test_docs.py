@@ -1,5 +1,6 @@
 """The examples in the docs run, and the recipes among them fit the schema."""
 
+import json
 import os
 import re
 import shutil
@@ -56,3 +57,8 @@ def test_the_schema_takes_our_recipes_and_refuses_a_typo():
     for wrong in ({"mixs": {}}, {"tag": [{"use": "gopher", "varient": "dclm"}]}, {"dedupe": ["exakt"]}):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(wrong, schema)
+
+
+def test_the_shipped_schema_is_current():
+    shipped = json.loads((ROOT / "dolmakit/recipe.schema.json").read_text())
+    assert shipped == recipe_schema(), "run: dolmakit schema > dolmakit/recipe.schema.json"

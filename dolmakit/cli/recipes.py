@@ -2,13 +2,11 @@
 
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 import click
 
 from dolmakit.cli.common import short, show, work_options
-from dolmakit.errors import RecipeError
 
 
 @click.command()
@@ -45,26 +43,11 @@ def init(documents: tuple[str, ...], file: str) -> None:
     Example:
       dolmakit init data/web/documents data/wiki/documents
     """
+    from dolmakit.recipe.starter import write_starter
+
     if len(documents) == 1 and documents[0].endswith((".yaml", ".yml")):
         file, documents = documents[0], ()
-    sources: dict[str, str] = {}
-    for location in documents or ["data"]:
-        named = [
-            part for part in location.split("/") if part.isalnum() or "." in part[1:] or "_" in part or "-" in part
-        ]
-        title = ([part for part in named if part != "documents" and "*" not in part] or ["data"])[-1].partition(".")[0]
-        title = "".join(character if character.isalnum() else "_" for character in title) or "data"
-        local = "://" not in location and not os.path.isabs(location) and bool(documents)
-        location = os.path.relpath(location, os.path.dirname(file) or ".") if local else location
-        sources[f"{title}_{len(sources) + 1}" if title in sources else title] = location
-    lines = "\n".join(f"  {name}: {json.dumps(location, ensure_ascii=False)}" for name, location in sources.items())
-    text = Path(__file__).with_name("starter.yaml").read_text("utf-8").replace("  SOURCES", lines)
-    try:
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
-        with open(file, "x", encoding="utf-8") as stream:
-            stream.write(text)
-    except FileExistsError:
-        raise RecipeError(f"{file} exists already; name another with --output") from None
+    write_starter(documents, file)
     click.echo(f"Wrote {file}. Read it through, then: dolmakit run {file}")
 
 

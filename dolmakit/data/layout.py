@@ -15,6 +15,9 @@ from dolmakit.errors import DolmakitError
 log = logging.getLogger("dolmakit")
 _PARQUET = (".parquet", ".pq")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", *_PARQUET)
+_NEEDS_INGEST = re.compile(r"\.(csv|tsv|html?|warc|wet)$", re.IGNORECASE)
+_INGEST = "`dolmakit ingest` converts CSV, text, HTML and WARC"
+_RESULTS = re.compile(r"(.*)/(attributes/.*|clusters/[^/]+\.parquet|contamination/[^/]+|rejected/.*\.rejected\.jsonl)")
 _NO_DATA = re.compile(
     r"(readme|licen[cs]e|notice|changelog|sources)(\.(md|txt|rst))?|_[^.]*"
     r"|(dataset_infos?|dataset_dict|state|manifest|metadata)\.json|.*\.(md|ya?ml|py|sh|crc|md5|sha256)|thumbs\.db",
@@ -102,9 +105,16 @@ def find_shards(locations: Sequence[str], anchor: str, *, warn: bool = True) -> 
     roots = []
     for location in locations:
         base, files = find_files(location)
+        files = _without_results(files)
+        if files and _NEEDS_INGEST.search(split_suffix(location)[0]):
+            raise DolmakitError(f"{location} is not JSONL or Parquet. {_INGEST}")
         shards = [(path, stamp) for path, stamp in files if path == location or is_shard(path)]
         if not shards:
-            problem = "holds no shards (.jsonl, .json or .parquet, or compressed)" if files else "matches no files"
+            problem = (
+                f"holds no shards (.jsonl, .json or .parquet, or compressed). {_INGEST}"
+                if files
+                else "matches no files"
+            )
             raise DolmakitError(f"{location} {problem}")
         if warn:
             _warn_of_others(location, [path for path, _ in files if path != location and not is_shard(path)])
@@ -116,6 +126,14 @@ def find_shards(locations: Sequence[str], anchor: str, *, warn: bool = True) -> 
         Shard(path, _name(path[len(root) :]), stamp=stamp, documents_folder=folder)
         for path, (stamp, folder) in sorted(found.items())
     ]
+
+
+def _without_results(files: list[tuple[str, Stamp]]) -> list[tuple[str, Stamp]]:
+    """Where ROOT holds both documents and attributes, what the stage commands wrote beside them is no document."""
+    roots = set.intersection(
+        *({path.rpartition(name)[0] for path, _ in files if name in path} for name in ("/documents/", "/attributes/"))
+    )
+    return [file for file in files if not (roots and (found := _RESULTS.fullmatch(file[0])) and found[1] in roots)]
 
 
 def _name(path: str) -> str:
@@ -160,7 +178,7 @@ def _documents_folder(folder: str, base: str, anchor: str) -> str | None:
 
 def _warn_of_others(location: str, paths: list[str]) -> None:
     if others := sorted(path for path in paths if not _NO_DATA.fullmatch(posixpath.basename(path))):
-        log.warning("%s: not reading %d files that are no shards, such as %s", location, len(others), others[0])
+        log.warning("%s: skipping files that are not shards, such as %s (%d in all)", location, others[0], len(others))
 
 
 def sets_beside(documents_folder: str) -> tuple[str, set[str]]:

@@ -141,7 +141,9 @@ def _explain_fields(shard: Shard, record: bytes) -> str:
         for key in path:
             if not isinstance(value, dict) or key not in value:
                 present = ", ".join(list(whole)[:10]) or "none"
-                return f"there is no '{name}' field (the record has: {present}; `fields:` can name another)"
+                return (
+                    f"there is no '{name}' field (the record has: {present}; `fields` or --text-field can name another)"
+                )
             value = value[key]
         if not isinstance(value, str):
             break

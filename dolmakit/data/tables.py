@@ -60,7 +60,7 @@ def _header(shard: Shard, top: list[str]) -> tuple[int, str, list[str]]:
     first = next(line for line in top if line.strip()).strip()
     raise DolmakitError(
         f"{shard.path}: no column is named '{shard.fields.text}' (the file starts {first[:100]!r}; "
-        "name another as the field to read)"
+        "--text-field, or a test set's `fields`, can name another)"
     )
 
 

@@ -56,7 +56,7 @@ class FilterFile:
         try:
             content = msgspec.json.decode(storage.read_bytes(self.path), type=Content)
         except msgspec.DecodeError:
-            raise DolmakitError(f"{self.path} is no filter file; it is left as it is. Choose another name") from None
+            raise DolmakitError(f"{self.path} is not a filter file; it is left as it is. Choose another name") from None
         check_version(self.path, content.dolmakit_filter, INDEX_VERSION)
         if content.settings != self._settings:
             raise RecipeError(f"{self.path} was built with {content.settings}, not {self._settings}. {_REBUILD}")

@@ -74,7 +74,9 @@ class Receipts:
         new = [path for path in paths if not self.owns(path)]
         for path, stamp in zip(new, storage.stamps(new), strict=True):
             if stamp and not vouched:
-                raise DolmakitError(f"{path} exists, and dolmakit did not write it. Move it, or choose another output")
+                raise DolmakitError(
+                    f"{path} exists, and this command did not write it. Move it, or choose another output"
+                )
         self._new.claimed.update(map(self.relative, new))
         self._all.claimed |= self._new.claimed
         self.flush()

@@ -64,7 +64,7 @@ def configure(entry: Any, folder: str, seed: int = 0) -> ConfiguredTagger:
     plugin = find(use, "tagger", built_in_taggers(), folder)
     kind = plugin.load()
     if not (isinstance(kind, type) and issubclass(kind, Tagger)):
-        raise RecipeError(f"{plugin.name} is no subclass of dolmakit.Tagger")
+        raise RecipeError(f"{plugin.name} is not a subclass of dolmakit.Tagger")
     if kind.tag is Tagger.tag and kind.tag_batch is Tagger.tag_batch:
         raise RecipeError(f"{plugin.name} must define tag(self, doc) or tag_batch(self, batch)")
     name = given.pop("name", use if isinstance(use, str) and ":" not in use else kind.default_name())

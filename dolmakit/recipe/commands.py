@@ -18,9 +18,9 @@ def stage_recipe(
 ) -> tuple[Recipe, Kind]:
     """A recipe with a source for each data set among `documents`. Without an output, attributes go beside them."""
     sources, roots = _sources(documents)
-    kind: Kind = "run" if "mixes" in sections else "attributes" if sections.get("output") else "beside"
+    kind: Kind = "mix" if "mixes" in sections else "attributes" if sections.get("output") else "beside"
     if tokens_only:
-        kind = "tokens"
+        kind = "tokenize"
     elif kind == "beside":
         for location, root in roots.items():
             if root is None:
@@ -33,7 +33,7 @@ def stage_recipe(
             "sources": {name: {"documents": own, **each_source} for name, own in sources.items()},
         }
     )
-    if len(sources) == 1 and kind != "run":  # a lone source needs no name in paths and rows
+    if len(sources) == 1 and kind != "mix":  # a lone source needs no name in paths and rows
         recipe = replace(
             recipe, settings=replace(recipe.settings, sources={"": next(iter(recipe.settings.sources.values()))})
         )

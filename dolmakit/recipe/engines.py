@@ -40,7 +40,7 @@ def start_engine(root: str, options: RunOptions, state: str = "", plan: Plan | N
 
 @contextmanager
 def engine_for(plan: Plan, options: RunOptions) -> Iterator[Engine]:
-    if plan.kind in ("run", "tokens"):
+    if plan.owns_output:
         with start_engine(plan.settings.output, options, plan=plan) as engine:
             _take_over(engine, plan)
             yield engine
@@ -77,5 +77,5 @@ def _take_over(engine: Engine, plan: Plan) -> None:
         raise RecipeError(
             f"{path} is both an input and an earlier run's output in {engine.root}; choose another output"
         )
-    engine.dedicate("dolmakit tokenize" if plan.kind == "tokens" else "dolmakit run")
+    engine.dedicate(f"dolmakit {plan.kind}")
     engine.withdrawn.append(f"{engine.root}/{manifests.FILE}")

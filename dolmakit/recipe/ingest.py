@@ -61,6 +61,10 @@ def execute(given: dict[str, Any], options: RunOptions) -> Ingested:
             engine.dedicate("dolmakit ingest")
             result = ingest_inputs(engine, with_distinct_stems(inputs), settings)
             engine.remove_leftovers()
+    if web and not settings.whole_page:
+        log.info(
+            "pages were cut to their main content, which can leave out long lists of links; --whole-page keeps all"
+        )
     if result["rejected"]:
         log.warning("%s unreadable records are in %s/%s", f"{result['rejected']:,}", settings.output, REJECTED)
     ingested = Ingested(f"{settings.output}/documents", len(inputs), **result, up_to_date=not engine.timings)

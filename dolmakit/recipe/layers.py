@@ -10,6 +10,7 @@ from dolmakit.errors import RecipeError, unknown
 from dolmakit.options import locate
 from dolmakit.recipe.origins import Items, Table, origin_of
 
+_BY_NAME = ("sources", "drop", "splits", "mixes", "parts", "weights")  # their keys are the user's names
 _NAMED_LISTS = ("tag", "dedupe")
 
 
@@ -48,6 +49,8 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any], *, top: bool = Fals
             del result[key]
             result.origins.pop(key, None)
         elif isinstance(old, Mapping) and isinstance(value, Mapping) and key != "weights":
+            for name in (name for name in value if key == "drop" and value[name] is None and name not in old):
+                raise RecipeError(f"{origin_of(value, (name,)) or key}: {unknown('rule', name, old)}")
             result[key] = merged(old, value)
         elif top and key in (*_NAMED_LISTS, "edit", "decontaminate") and old and value:
             result[key] = _joined(_as_items(old), _as_items(value))
@@ -105,6 +108,8 @@ def override(data: Table, key: str, value: Any, origin: str) -> None:
                 raise RecipeError(f"{origin}: {unknown('item', part, names)}")
             at = names.index(part) if part in names else int(part)
         if depth == len(parts) - 1:
+            if value is None and depth and parts[depth - 1] in _BY_NAME and part not in container:
+                raise RecipeError(f"{origin}: {unknown('name', part, container)}")
             container[at], container.origins[at] = value, origin
             if value is None and isinstance(container, Table):
                 del container[part], container.origins[part]

@@ -54,7 +54,7 @@ def encode(manifest: Mapping[str, Any]) -> bytes:
 def read_manifest(output: str) -> dict[str, Any]:
     path = f"{output}/{FILE}"
     if not storage.stamp(path):
-        raise DolmakitError(f"{path} is missing: {output} is no output of dolmakit, or its last run did not finish")
+        raise DolmakitError(f"{path} is missing: {output} is not an output of dolmakit, or its last run did not finish")
     try:
         manifest = dict(json.loads(storage.read_bytes(path)))
         check_version(path, manifest["version"], VERSION)

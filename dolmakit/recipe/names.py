@@ -57,6 +57,11 @@ def check_declared(plan: Plan, seen: Mapping[str, Collection[str]] | None = None
 def resolve_others(engine: Engine, plan: Plan) -> list[Source]:
     """Look in the data for the other names, and give the sources with those that are fields noted."""
     uses = [use for use in _uses(plan) if not use.owner and use.name not in [("id",), ("text",), ("source",)]]
+    uses += [  # a misspelt id would give every document a made-up one
+        Use(("sources", source.name, "fields", "id") if source.name else (), source, path, False, {})
+        for source in plan.sources
+        if (path := source.view.shard.fields.id_path) != ("id",)
+    ]
     search = _Search(engine, uses)
     search.probe(whole=False)
     for use in search.missing():
@@ -130,7 +135,11 @@ class _Search:
             return RecipeError(f"'{head}' is a tagger; name one of its attributes, as in {head}.{example}", use.place)
         if head in built_in_taggers() and not use.source.view.given:
             where = f" for the source '{use.source.name}'" if use.source.name else ""
-            return RecipeError(f"'{use.shown}' needs the tagger '{head}'{where}; add it under `tag`", use.place)
+            return RecipeError(
+                f"'{use.shown}' needs the tagger '{head}'{where}; add it under `tag`, "
+                "or name a set that is there already under `attributes` (-a)",
+                use.place,
+            )
         undeclared = [f"{owner}.{'.'.join(use.name[1:])}" for owner, names in use.sets.items() if names is None]
         known = {*use.known, *undeclared, *self.others} - {use.shown}
         return unknown(

@@ -24,9 +24,9 @@ from dolmakit.tokens.vocabulary import load_vocabulary
 if TYPE_CHECKING:
     from dolmakit.stages.dedupe.methods import Method
 
-# "run" owns its output. "beside" and "attributes" only add attribute sets: next to the documents, or under the output.
-# "tokens" writes one mix's token files straight into the output.
-Kind = Literal["run", "beside", "attributes", "tokens"]
+# "run", "mix" and "tokenize" are commands that own their output; the last writes token files straight into it.
+# "beside" and "attributes" only add attribute sets: next to the documents, or under the output.
+Kind = Literal["run", "mix", "tokenize", "beside", "attributes"]
 DECONTAMINATE = "decontaminate"
 log = logging.getLogger("dolmakit")
 
@@ -43,6 +43,10 @@ class Plan:
     @property
     def settings(self) -> Settings:
         return self.recipe.settings
+
+    @property
+    def owns_output(self) -> bool:
+        return self.kind not in ("beside", "attributes")
 
 
 def make_plan(recipe: Recipe, kind: Kind = "run", *, skip_bad_lines: bool = False) -> Plan:
@@ -64,7 +68,9 @@ def make_plan(recipe: Recipe, kind: Kind = "run", *, skip_bad_lines: bool = Fals
     drops = {name: _drops(settings, name, [*reserved, BLANK]) for name in settings.sources}
     with under("tokenizer"):
         vocabulary = load_vocabulary(settings.tokenizer) if settings.tokenizer else None
-    mixes = plan_mixes(recipe, vocabulary, tokens_only=kind == "tokens")
+    if vocabulary and not (settings.mixes or settings.splits):
+        log.warning("the recipe has no `mixes`, so no tokens are written; `mixes: {all: {}}` takes every document")
+    mixes = plan_mixes(recipe, vocabulary, tokens_only=kind == "tokenize")
     sources = [_source(recipe, name, drops[name], kind, skip_bad_lines) for name in settings.sources]
     _check_overlaps(settings, sources, kind)
     return Plan(recipe, kind, sources, taggers, methods, mixes)
@@ -152,7 +158,9 @@ def given_stamps(shards: Sequence[Shard], set_name: str) -> object:
 def _check_overlaps(settings: Settings, sources: Sequence[Source], kind: Kind) -> None:
     """What a run writes must never be among what it, or the next run, reads."""
     output = storage.real(settings.output) + "/"
-    owned = (output,) if kind == "tokens" else tuple(f"{output}{name}/" for name in ("attributes", "mixes", "rejected"))
+    owned = (
+        (output,) if kind == "tokenize" else tuple(f"{output}{name}/" for name in ("attributes", "mixes", "rejected"))
+    )
     first_in: dict[str, str] = {}
     for source in sources:
         own: SourceSettings = settings.sources[source.name]

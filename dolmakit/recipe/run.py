@@ -53,7 +53,7 @@ def _run_stages(engine: Engine, plan: Plan, observer: Observer) -> dict[str, Any
     observer.start(engine, plan)
     sources, counts = measure(engine, plan, manifest, observer.notes)
     sources = observer.measured(sources)
-    whole = plan.kind in ("run", "tokens")
+    whole = plan.owns_output
     if whole and (plan.methods or plan.settings.decontaminate or any(s.view.drops or s.view.edits for s in sources)):
         counts = {}  # tagging counted what was read, but not what was dropped
     mixes = {}

@@ -20,7 +20,9 @@ from dolmakit.rules import values
 Name = tuple[str, ...]  # ("gopher", "word_count") is the attribute gopher__word_count; ("metadata", "url") a field
 MAX_LENGTH, MAX_DEPTH = 100_000, 100
 
-_DOTTED = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?<![\w.])([^\W\d]\w*)((?:\.\w+)+)""")
+STRING = r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')"""  # matched first, so that what follows is outside of quotes
+_BARE_DATE = re.compile(STRING + r"|\b(\d{4}-\d\d-\d\d)\b")
+_DOTTED = re.compile(STRING + r"""|(?<![\w.])([^\W\d]\w*)((?:\.\w+)+)""")
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _ARITHMETIC: dict[type, Any] = {
     ast.Add: np.add,
@@ -122,6 +124,9 @@ def _compile(text: str) -> tuple[Compiled, Uses]:
 def parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise RecipeError(f"the rule is longer than {MAX_LENGTH:,} characters; put long lists in a tagger's file")
+
+    for date in filter(None, (match[2] for match in _BARE_DATE.finditer(text))):
+        raise RecipeError(f"{date} would be a subtraction; put the date in quotes, as in '{date}'")
 
     def subscripts(match: re.Match[str]) -> str:
         """`language.is` and `quality.1` are no Python, but `language['is']` is."""

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dolmakit.rules.rule import Rule, parse
+from dolmakit.rules.rule import STRING, Rule, parse
 
 # Each comparison as it is, negated, and with its sides swapped.
 _SIGNS = {ast.Lt: ("<", ">=", ">"), ast.LtE: ("<=", ">", ">="), ast.Gt: (">", "<=", "<"), ast.GtE: (">=", "<", "<=")}
 _NEGATED = {sign: negated for sign, negated, _ in _SIGNS.values()}
-_SUBSCRIPT = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')|(?<=[\w\]])\['(\w+)'\]""")
+_SUBSCRIPT = re.compile(STRING + r"""|(?<=[\w\]])\['(\w+)'\]""")
 
 
 class Threshold(NamedTuple):

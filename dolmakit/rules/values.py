@@ -89,7 +89,8 @@ def compare(operation: Callable[[Any, Any], Any], left: Array, right: Array) -> 
         try:
             return bool(operation(first, second))
         except TypeError:
-            raise Mismatch(f"cannot compare {first!r:.60} with {second!r:.60}; number() converts text") from None
+            hint = "put a date or year in quotes, as in '2020'; number() converts text, and dates to seconds"
+            raise Mismatch(f"cannot compare {first!r:.60} with {second!r:.60}; {hint}") from None
 
     return np.array(each(one, left, right), np.bool_)
 

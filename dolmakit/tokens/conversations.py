@@ -15,6 +15,7 @@ from dolmakit.tokens.encoder import encoder
 from dolmakit.tokens.vocabulary import Vocabulary
 
 _GUARD = "\U0010fffe"  # a noncharacter, put inside a special token that a message spells so that it stays text
+_SILENT_ROLES = ("system", "developer", "user", "tool")
 
 
 def messages_of(record: dict[str, Any]) -> list[Any]:
@@ -44,6 +45,9 @@ def encode_conversation(vocabulary: Vocabulary, record: dict[str, Any]) -> tuple
     messages, tools = _guarded(messages_of(record), pattern), _guarded(record.get("tools"), pattern)
     if not all(isinstance(message, dict) and "role" in message for message in messages):
         raise DolmakitError("every message needs a `role` and its `content`")
+    roles = [message["role"] for message in messages]
+    if "assistant" not in roles and (others := [role for role in roles if role not in _SILENT_ROLES]):
+        raise DolmakitError(f"no turn has the role 'assistant', so nothing would be learnt; is it {others[-1]!r:.40}?")
 
     @functools.cache
     def encode_piece(piece: str) -> Array:

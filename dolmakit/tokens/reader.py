@@ -80,7 +80,7 @@ class Tokens:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = os.fspath(folder).rstrip("/")
         if not storage.stamp(f"{self.folder}/{METADATA}"):
-            raise DolmakitError(f"{self.folder} is no folder of dolmakit's tokens: it has no {METADATA}")
+            raise DolmakitError(f"{self.folder} is not a folder of dolmakit's tokens: it has no {METADATA}")
         try:
             self.metadata: dict[str, Any] = json.loads(storage.read_bytes(f"{self.folder}/{METADATA}"))
             check_version(self.folder, self.metadata["version"], VERSION)

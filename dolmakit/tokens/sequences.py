@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dolmakit.errors import unknown
+from dolmakit.errors import RecipeError
 from dolmakit.kernels import unicode
 from dolmakit.kernels.hashing import fractions, rehash
 from dolmakit.kernels.native import Array
@@ -32,7 +32,8 @@ class Fim:
         ids = {token.content: token.id for token in vocabulary.added}
         for role in ("prefix", "middle", "suffix"):
             if getattr(self, role) not in ids:
-                raise unknown("special token", getattr(self, role), ids, (role,))
+                own = ", ".join(list(ids)[:20]) or "none"
+                raise RecipeError(f"the tokenizer has no token {getattr(self, role)}. Its added ones: {own}", (role,))
         return [ids[self.prefix], ids[self.middle], ids[self.suffix]]
 
 

@@ -79,7 +79,7 @@ def _specification(file: str, stamp: object) -> Specification:
     try:
         return msgspec.json.decode(Path(file).read_bytes(), type=Specification)
     except msgspec.DecodeError as error:
-        raise RecipeError(f"{file} is no tokenizer.json ({error})") from None
+        raise RecipeError(f"{file} is not a tokenizer.json ({error})") from None
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ def find_tokenizer(name: str) -> tuple[Path, Callable[[str], Path | None]]:
             ) from None
 
     if not (found := from_hub("tokenizer.json")):
-        raise RecipeError(f"the Hub model '{name}' has no tokenizer.json")
+        raise RecipeError(f"the Hub has no tokenizer.json for '{name}'. Check the name, as in openai-community/gpt2")
     return found, from_hub
 
 

@@ -90,7 +90,9 @@ def _read_description(folder: str) -> layout.Description:
     if storage.is_url(folder):
         raise DolmakitError(f"{folder}: an index is searched on local disk; copy it and its tokens to this machine")
     if not storage.stamp(path):
-        raise DolmakitError(f"{folder} is no index, or was not finished: it has no {layout.FILE}. See `dolmakit index`")
+        raise DolmakitError(
+            f"{folder} is not an index, or was not finished: it has no {layout.FILE}. See `dolmakit index`"
+        )
     try:
         content = msgspec.json.decode(storage.read_bytes(path))
         check_version(path, content["version"], layout.VERSION)

@@ -142,6 +142,8 @@ def test_paragraphs_agree_with_a_set(tmp_path, real):
                 expected[-1].append((at, min(at + len(line) + 1, len(text))))
             seen.add(line.removesuffix("\r"))
             at += len(line) + 1
+        if 0 < len(expected[-1]) == sum(bool(line.strip()) for line in text.split("\n")):
+            expected[-1] = [(0, len(text))]
     assert marks(tmp_path, texts, "paragraphs") == expected
     assert (
         dolmakit.run(

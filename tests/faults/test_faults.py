@@ -271,7 +271,7 @@ def test_the_users_own_file_is_never_overwritten(name, folder):
     (file := folder / "out" / name).parent.mkdir(parents=True)
     file.write_text("mine")
     for _ in range(2):
-        with pytest.raises(DolmakitError, match="dolmakit did not write it"):
+        with pytest.raises(DolmakitError, match="this command did not write it"):
             dolmakit.run(folder / "recipe.yaml", processes=1)
     assert file.read_text() == "mine"
 

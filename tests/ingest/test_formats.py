@@ -86,7 +86,7 @@ def test_a_text_file_is_a_document(ingested, caplog):
         {"id": "README.md", "text": "# Title\n\nBody\n", "metadata": {"path": "README.md"}},
         {"id": "x/a [1].txt", "text": "", "metadata": {"path": "x/a [1].txt"}},
     ]
-    assert "not reading 1 files of other formats" in caplog.text
+    assert "skipping files of other formats" in caplog.text
 
 
 def test_a_format_can_be_forced(ingested):

@@ -70,7 +70,7 @@ def test_inputs_and_other_files_are_never_overwritten(tmp_path):
     for files, output in [(source, "data"), (source, "link"), (tmp_path / "data", "data/new")]:
         with pytest.raises(RecipeError, match="overlaps"):
             dolmakit.ingest(files, tmp_path / output)
-    with pytest.raises(DolmakitError, match="dolmakit did not write it"):
+    with pytest.raises(DolmakitError, match="this command did not write it"):
         dolmakit.ingest(other, tmp_path / "data")
     assert read_jsonl(source)[0]["text"] == "mine"
 

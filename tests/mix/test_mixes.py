@@ -162,6 +162,13 @@ def test_parquet_has_one_schema_and_every_field(tmp_path):
     ]
 
 
+def test_parquet_keeps_every_digit_of_an_integer_beside_floats(tmp_path):
+    sources = {"a": [{"text": "x", "n": 2**60 + 1, "key": 2**60}], "b": [{"text": "y", "n": 0.5, "key": 1}]}
+    run_on(tmp_path, sources, mixes={"all": {"documents": "parquet", "shuffle": False}})
+    table = pq.read_table(tmp_path / "out/mixes/all/documents").to_pydict()
+    assert (table["n"], table["key"]) == ([str(2**60 + 1), "0.5"], [2**60, 1])
+
+
 def test_an_empty_mix_has_no_shards_and_says_so(tmp_path, caplog):
     assert build(tmp_path, {"a": ["x"]}, where="id == 'none'")[0]["shards"] == []
     assert "has no documents" in caplog.text

@@ -52,7 +52,7 @@ def test_a_long_list_has_every_entry_and_no_other(scores):
 
 
 def test_a_file_that_is_no_domain_list_is_refused(scores):
-    with pytest.raises(DolmakitError, match=r"no list of domains.*'1,a\.example'"):
+    with pytest.raises(DolmakitError, match=r"not a list of domains.*'1,a\.example'"):
         scores(["a.example"], domains="1,a.example\n2,b.example\n")
 
 

@@ -108,7 +108,7 @@ def test_fill_in_the_middle_can_be_undone(tmp_path):
     assert all(
         orders.count(order) == pytest.approx(count, rel=0.3) for order, count in {"": 100, "psm": 50, "spm": 50}.items()
     )
-    with pytest.raises(RecipeError, match=r"fim\.prefix: unknown special token"):
+    with pytest.raises(RecipeError, match=r"fim\.prefix: the tokenizer has no token"):
         tokenize(tmp_path, texts, parts={"web": {"fim": 0.5}})
 
 

@@ -105,4 +105,4 @@ def test_commands(mix, quote):
     saved = "\ufeff" + text.replace("\n", "\r\n") + "\r\n"
     assert json.loads(cli("trace", "index", "--json", cwd=mix, input=saved).stdout) == found
     assert f"1. {quote}\n   characters 11 to" in cli("trace", "index", text, cwd=mix).stdout
-    assert "is no index" in cli("count", "tokens", "a", cwd=mix, status=1).stderr
+    assert "is not an index" in cli("count", "tokens", "a", cwd=mix, status=1).stderr

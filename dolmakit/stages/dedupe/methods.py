@@ -187,6 +187,18 @@ def _cuttable(judged: Judged) -> Strings:
     return judged.batch.text.blanked(~judged.alive | judged.batch.is_chat)
 
 
+def _with_whole_documents(lines: Spans, whole: Array, documents: Records, scores: Array) -> Spans:
+    """The documents of a mask get one span over all of their text instead."""
+    rest, rows = lines.where(~whole[lines.rows]), np.flatnonzero(whole)
+    at = rest.offsets[rows]
+    return Spans(
+        rest.offsets + offsets_of(whole),
+        np.insert(rest.starts, at, 0),
+        np.insert(rest.ends, at, documents["length"][rows]),
+        np.insert(rest.scores, at, scores[rows]),
+    )
+
+
 @dataclass(frozen=True)
 class Paragraphs(Method):
     """Lines that came before. Blank lines are left alone."""
@@ -218,6 +230,11 @@ class Paragraphs(Method):
         return chosen, np.arange(len(chosen) + 1), hash_strings(without_return)
 
     def spans(self, documents: Records, hits: Array) -> Spans:
+        lines = self.repeated_lines(documents, hits)
+        whole = (lines.counts == documents["units"]) & (lines.counts > 0) & (self.min_length <= 1)  # but blank lines
+        return _with_whole_documents(lines, whole, documents, np.ones(len(whole)))
+
+    def repeated_lines(self, documents: Records, hits: Array) -> Spans:
         starts, ends, counts = documents["notes"].joined().reshape(-1, 3).T
         return Spans(offsets_of(documents["units"]), starts, ends, hits / counts).where(self.repeated(hits, counts))
 
@@ -246,20 +263,13 @@ class Ngrams(Paragraphs):
         return hits / counts >= self.threshold
 
     def spans(self, documents: Records, hits: Array) -> Spans:
-        lines = super().spans(documents, hits)
+        lines = self.repeated_lines(documents, hits)
         if self.document_threshold is None:
             return lines
         edges, counts = offsets_of(documents["units"]), documents["notes"].joined()[2::3]
         share = np.diff(offsets_of(hits)[edges]) / np.maximum(np.diff(offsets_of(counts)[edges]), 1)
         whole = (share >= self.document_threshold) & (share > 0)
-        rest, rows = lines.where(~whole[lines.rows]), np.flatnonzero(whole)
-        at = rest.offsets[rows]
-        return Spans(
-            rest.offsets + offsets_of(whole),
-            np.insert(rest.starts, at, 0),
-            np.insert(rest.ends, at, documents["length"][rows]),
-            np.insert(rest.scores, at, share[rows]),
-        )
+        return _with_whole_documents(lines, whole, documents, share)
 
 
 @dataclass(frozen=True)

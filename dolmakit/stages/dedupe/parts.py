@@ -86,7 +86,7 @@ def describe_index(method: Method, parts: Sequence[Part]) -> bytes:
 
 def open_index(folder: str, method: Method) -> list[Part]:
     if not storage.stamp(f"{folder}/{INDEX_FILE}"):
-        raise RecipeError(f"{folder} is no dedupe index (it has no {INDEX_FILE}); make one with `save_index`")
+        raise RecipeError(f"{folder} is not a dedupe index (it has no {INDEX_FILE}); make one with `save_index`")
     try:
         index: dict[str, Any] = json.loads(storage.read_bytes(f"{folder}/{INDEX_FILE}"))
         check_version(folder, index["version"], INDEX_VERSION)

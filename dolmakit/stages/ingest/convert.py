@@ -42,7 +42,13 @@ def convert(inputs: Sequence[Input], settings: IngestSettings, part: str, reject
 
 class _Converter:
     def __init__(self, settings: IngestSettings, stream: IO[bytes], aside: IO[bytes]) -> None:
-        self.result: dict[str, Any] = {"documents": 0, "rejected": 0, "passed_over": Counter(), "frames": []}
+        self.result: dict[str, Any] = {
+            "documents": 0,
+            "rejected": 0,
+            "with_id": 0,
+            "passed_over": Counter(),
+            "frames": [],
+        }
         self._settings, self._stream, self._aside = settings, stream, aside
         self._pending = bytearray()
 
@@ -50,7 +56,7 @@ class _Converter:
         shard = item.shard
         if item.format == "json" and arrays.is_json_lines(shard):
             for batch in read_batches(shard, [ID, TEXT], lambda line: self._reject(shard, line)):
-                self._write(_lines(batch), len(batch))
+                self._write_batch(batch)
             return
         if item.format in ("json", "csv"):
             self._add_records(shard, self._records(item))
@@ -105,7 +111,11 @@ class _Converter:
         for line in rejected:
             self._reject(shard, line)
         if len(batch):
-            self._write(_lines(batch), len(batch))
+            self._write_batch(batch)
+
+    def _write_batch(self, batch: Batch) -> None:
+        self.result["with_id"] += int(np.count_nonzero(batch.place(batch.shard.fields.id_path)[0]))
+        self._write(_lines(batch), len(batch))
 
     def _write(self, lines: bytes | memoryview, count: int) -> None:
         self.result["documents"] += count

@@ -69,7 +69,7 @@ def _formats(location: str, paths: list[str], forced: Format | None) -> dict[str
         raise RecipeError(f"cannot tell the format of {paths[0]} from its name; give --format")
     about = {path for path in paths if path != location and _ABOUT_THE_DATA.fullmatch(posixpath.basename(path))}
     if others := [path for path in paths if path not in formats and path not in about]:
-        log.warning("%s: not reading %d files of other formats, such as %s", location, len(others), min(others))
+        log.warning("%s: skipping files of other formats, such as %s (%d in all)", location, min(others), len(others))
     if set(formats.values()) - {"text", "html"}:
         return {path: kind for path, kind in formats.items() if path not in about}
     return formats

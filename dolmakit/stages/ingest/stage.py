@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from dolmakit.data import progress, storage
 from dolmakit.engine.engine import Engine, Step
 from dolmakit.engine.tasks import Task, key_of
+from dolmakit.errors import RecipeError
 from dolmakit.stages.ingest.convert import CODEC, convert
 from dolmakit.stages.ingest.inputs import IngestSettings, Input
 
@@ -37,6 +38,8 @@ def ingest_inputs(engine: Engine, inputs: Sequence[Input], settings: IngestSetti
 
     def work(step: Step) -> dict[str, Any]:
         results = [receipt.result for receipt in engine.complete("ingest: read", conversions)]
+        if settings.fields.id != "id" and not any(result["with_id"] for result in results):
+            raise RecipeError(f"no record has the id field '{settings.fields.id}'")
         frames = list(_frames(conversions, results))
         shards = _write_shards(step, frames, settings)
         rejects = [task.outputs[1] for task, result in zip(conversions, results, strict=True) if result["rejected"]]

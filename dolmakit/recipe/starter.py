@@ -1,0 +1,74 @@
+"""Write a first recipe that fits the user's documents."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from dolmakit.data import chat, storage
+from dolmakit.data.layout import Shard, find_shards
+from dolmakit.data.lines import open_lines
+from dolmakit.errors import RecipeError
+from dolmakit.options import locate
+
+_TOKENIZER = "tokenizer: openai-community/gpt2 #"
+_FOR_CHATS = "# tokenizer: OWNER/MODEL         # one with a chat template:"
+_SAMPLED_ROWS = 100
+
+
+def write_starter(documents: Sequence[str], file: str) -> None:
+    """Without `documents`, the source is a folder `data`, which need not exist yet."""
+    text = Path(__file__).with_name("starter.yaml").read_text("utf-8")
+    folder, sources = os.path.dirname(file) or ".", dict[str, str]()
+    for location in documents:
+        located = locate(location, os.getcwd())
+        records = [] if storage.is_url(located) else _first_records(find_shards([located], os.getcwd())[0])
+        if f"{storage.real(folder)}/".startswith(f"{storage.real(located)}/"):  # or a second run would read the first's
+            text = text.replace("output: out   ", f"output: {_output_beside(located, folder)}")
+        if not (storage.is_url(location) or location.startswith(("/", "~", "$"))):
+            location = os.path.relpath(location, folder)
+        source = json.dumps(location, ensure_ascii=False)
+        if any(map(chat.is_chat, records)):
+            text = text.replace(_TOKENIZER, _FOR_CHATS)
+        elif field := _text_field(records):
+            source = (
+                f"{{documents: {source}, fields: {{text: {json.dumps(field)}}}}}  # its longest text; is that right?"
+            )
+        title = _title(located)
+        sources[f"{title}_{len(sources) + 1}" if title in sources else title] = source
+    lines = "\n".join(f"  {name}: {source}" for name, source in (sources or {"data": "data"}).items())
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    try:
+        with open(file, "x", encoding="utf-8") as stream:
+            stream.write(text.replace("  SOURCES", lines))
+    except FileExistsError:
+        raise RecipeError(f"{file} exists already; name another with --output") from None
+
+
+def _output_beside(documents: str, folder: str) -> str:
+    return json.dumps(os.path.relpath(f"{documents}-out", folder), ensure_ascii=False)
+
+
+def _title(location: str) -> str:
+    named = [part.partition(".")[0] for part in location.split("/") if part != "documents" and "*" not in part]
+    return "".join(c if c.isalnum() else "_" for c in ["data", *filter(None, named)][-1])[:60]
+
+
+def _first_records(shard: Shard) -> list[dict[str, Any]]:
+    """The run will say what is wrong with any other line."""
+    with open_lines(shard.path) as lines:
+        views = lines.take(_SAMPLED_ROWS, 1 << 20).records.views()
+    try:
+        return [record for view in views if isinstance(record := json.loads(bytes(view)), dict)]
+    except (ValueError, RecursionError):
+        return []
+
+
+def _text_field(records: Sequence[dict[str, Any]]) -> str | None:
+    """If there is no `text`, the field with the most of it."""
+    sizes: dict[str, int] = {}
+    for name, value in (item for record in records for item in record.items()):
+        if isinstance(value, str):
+            sizes[name] = sizes.get(name, 0) + len(value)
+    return None if "text" in sizes else max(sizes, key=sizes.__getitem__, default=None)

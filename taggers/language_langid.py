@@ -42,7 +42,7 @@ class Langid:
 
 def _parts() -> dict[str, Array]:
     packed = PACKED.read_bytes()
-    folder = cache_folder("models") / f"langid32-{hashlib.sha256(packed).hexdigest()[:16]}"
+    folder = cache_folder("models") / f"langid-float32-{hashlib.sha256(packed).hexdigest()[:16]}"
     files = {part: folder / f"{part}.npy" for part in (*_MODEL, "classes")}
     try:
         if not all(file.is_file() for file in files.values()):

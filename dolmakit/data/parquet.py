@@ -1,17 +1,18 @@
-"""Parquet rows as JSON lines, so that one reader serves both."""
+"""Parquet rows as JSON lines, so that one reader serves both; and tables written as Parquet."""
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from dolmakit.data import storage
 from dolmakit.errors import DolmakitError, first_line
 
-_BLOCK_BYTES = 2 << 20
+_BLOCK_BYTES, _GROUP_BYTES = 2 << 20, 32 << 20
 
 
 class ParquetLines(io.RawIOBase):
@@ -80,3 +81,16 @@ def _without_bytes(value: Any) -> Any:
         return value.decode() if isinstance(value, bytes) else value
     except UnicodeDecodeError:
         return {"base64": base64.b64encode(value).decode()}
+
+
+def write_batches(path: str, schema: Any, batches: Iterable[Any]) -> None:
+    """In row groups of a size that readers like, however small the batches are."""
+    held, size = [], 0
+    with storage.create(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
+        for batch in batches:
+            held.append(batch)
+            if (size := size + batch.nbytes) > _GROUP_BYTES:
+                writer.write_table(pa.Table.from_batches(held))
+                held, size = [], 0
+        if held:
+            writer.write_table(pa.Table.from_batches(held))

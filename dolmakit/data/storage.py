@@ -115,6 +115,7 @@ class LocalStore:
 
     @contextmanager
     def lock(self, path: str) -> Iterator[None]:
+        """Not filelock's: every command locks, and importing that would slow each by a tenth of its start-up."""
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "ab") as file:
             deadline = time.monotonic() + 0.5  # the workers of a killed run take a moment to notice

@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 
 from dolmakit.data import storage
 from dolmakit.data.layout import Shard
+from dolmakit.data.parquet import write_batches
 from dolmakit.kernels.native import Array
 from dolmakit.kernels.strings import Strings
 
 _ABOUT = [("id", pa.string()), ("source", pa.string()), ("file", pa.string()), ("line", pa.int64())]
 _ABOUT.append(("outcome", pa.string()))
-_GROUP_BYTES = 64 << 20
 
 
 def _schema(columns: Sequence[str]) -> pa.Schema:
@@ -35,12 +35,6 @@ def table_writer(path: str, columns: Sequence[str]) -> Iterator[Callable[..., No
 
 
 def join_tables(parts: Sequence[str], columns: Sequence[str], path: str) -> None:
-    schema, held, size = _schema(columns), [], 0
-    with storage.create(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-        for part in parts:
-            for batch in pq.ParquetFile(part).iter_batches(8192):
-                held.append(batch)
-                if (size := size + batch.nbytes) > _GROUP_BYTES:
-                    writer.write_table(pa.Table.from_batches(held))
-                    held, size = [], 0
-        writer.write_table(pa.Table.from_batches(held, schema))
+    write_batches(
+        path, _schema(columns), (batch for part in parts for batch in pq.ParquetFile(part).iter_batches(8192))
+    )

@@ -22,6 +22,7 @@ from dolmakit.report import card as cards
 from dolmakit.report import record as records
 from dolmakit.report.portable import as_yaml, portable
 from dolmakit.report.record import Copy, Match, MixRecord, Record, SourceRecord
+from dolmakit.rules.edits import Edit
 from dolmakit.rules.thresholds import thresholds
 from dolmakit.stages.counts import Counts
 from dolmakit.stages.decontaminate.stage import report_file
@@ -87,7 +88,9 @@ class Reporter(Observer):
             name: Order(f"{self.notes}/shards/{key_of(key, name, own)}", *sizes, own) for name, own in lines.items()
         }
         sets = (*source.view.given, *(tagger.name for tagger in self._plan.taggers[source.name]))
-        return Noting(self.notes, seed, sets, planned.view.edits, measures, orders)
+        finders = [tagger for tagger in self._plan.taggers[source.name] if tagger.plugin.name == "Pii"]
+        private = tuple(Edit(f"{one.name}.{kind}", f"[{kind}]") for one in finders for kind in one.attributes or ())
+        return Noting(self.notes, seed, sets, planned.view.edits, private, measures, orders)
 
     def finish(self, manifest: Mapping[str, Any], counts: Mapping[Shard, Counts]) -> None:
         engine, earlier = self._engine, None

@@ -53,7 +53,8 @@ def survivors(view: View, rules: Iterable[Rule], counts: Counts, also: Sequence[
 
     for cause in view.drops:
         counts.dropped[cause] = counts.dropped_bytes[cause] = 0
-    for found in noted(view, map(Survivors.of, view.read([*rules, *edit_rules(view)], reject, also))):
+    rules = [*rules, *edit_rules(view), *(view.noting.rules_for(view.shard) if view.noting else ())]
+    for found in noted(view, map(Survivors.of, view.read(rules, reject, also))):
         judged, edited, kept = found
         sizes = judged.batch.text.lengths
         counts.add_read(judged.batch)

@@ -36,6 +36,14 @@ def test_figures_add_up_to_the_manifest(finished):
         assert sum(group["tokens"] for group in mix["groups"]) == manifest["mixes"][mix["name"]]["tokens"]
 
 
+def test_personal_data_that_a_rule_drops_is_not_quoted(tmp_path):
+    texts = ["Write to jane@example.org or call +1 415 555 0132 soon.", "Nothing private."]
+    run_on(tmp_path, {"web": texts}, tag=["pii"], drop={"personal": "count(pii.email) > 0"})
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Write to " in page and "[email]" in page
+    assert "jane@" not in page and "555 0132" not in page
+
+
 def test_what_the_recipe_masks_is_masked_everywhere(finished):
     figures = figures_in(finished.output)
     text = json.dumps(figures)

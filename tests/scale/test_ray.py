@@ -73,6 +73,7 @@ def play(scene, folder):
         "tokenizer": "tokenizer.json",
         "mixes": {"best": {"parts": {"web": {"score": "vowels.share", "top": 0.7}, "wiki": {}}, "repeats": 1.5}},
     }
+    recipe["mixes"]["best"]["index"] = True
     (folder / "driver/recipe.yaml").write_text(json.dumps(recipe))
     with tempfile.TemporaryDirectory(dir="/tmp") as home:  # short, for Ray's sockets
         variables = {"PYTHONPATH": str(ROOT / "tests"), "DOLMAKIT_CACHE": str(cache_folder("")), "TMPDIR": home}

@@ -1,22 +1,20 @@
 """List which copy was kept in whose place."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from dolmakit.data import storage
 from dolmakit.data.runs import read_runs
 from dolmakit.kernels.strings import Strings, offsets_of
 from dolmakit.stages.dedupe.parts import Parts
-
-_ROW_GROUP = 1 << 17
 
 
 def write_clusters(parts: Parts, member_files: Sequence[tuple[int, str]], path: str) -> None:
     """One Parquet file with a row for each removed document. Each member file comes with its part's number."""
     import pyarrow as pa
-    import pyarrow.parquet as pq
+
+    from dolmakit.data.parquet import write_batches
 
     def arrow(column: Any) -> Any:
         if not isinstance(column, Strings):
@@ -27,17 +25,14 @@ def write_clusters(parts: Parts, member_files: Sequence[tuple[int, str]], path: 
     sources, files = (Strings.of(getattr(part, name) for part in parts.load()) for name in ("source", "file"))
     copy = [("source", pa.large_string()), ("file", pa.large_string()), ("line", pa.int64()), ("id", pa.large_string())]
     schema = pa.schema([*copy, *((f"kept_{name}", kind) for name, kind in copy), ("similarity", pa.float64())])
-    with storage.create(path) as stream, pq.ParquetWriter(stream, schema, compression="zstd") as writer:
-        held, rows = [], 0
+
+    def batches() -> Iterator[Any]:
         for number, member_file in member_files:
             with read_runs(member_file) as reader:
                 for found in reader.runs():
                     own, kept = np.full(len(found["line"]), number), found["kept_part"]
                     found |= {"source": sources.take(own), "file": files.take(own)}
                     found |= {"kept_source": sources.take(kept), "kept_file": files.take(kept)}
-                    held.append(pa.record_batch([arrow(found[name]) for name in schema.names], schema=schema))
-                    if (rows := rows + len(own)) >= _ROW_GROUP:
-                        writer.write_table(pa.Table.from_batches(held))
-                        held, rows = [], 0
-        if held:
-            writer.write_table(pa.Table.from_batches(held))
+                    yield pa.record_batch([arrow(found[name]) for name in schema.names], schema=schema)
+
+    write_batches(path, schema, batches())

@@ -57,8 +57,13 @@ class Noting:
     seed: int
     sets: tuple[str, ...]  # of attributes, without those of later stages
     masks: tuple[Edit, ...]  # the recipe's own edits
+    private: tuple[Edit, ...]  # hide what the `pii` tagger found in documents that a rule drops
     measures: Mapping[str, list[float]]  # the expressions that rules compare, with their thresholds
     orders: Mapping[str, Order]  # by shard name
+
+    def rules_for(self, shard: Shard) -> list[Rule]:
+        """What must be read with the shard, beyond what decides its fate."""
+        return [edit.rule for edit in self.private] if shard.name in self.orders else []
 
 
 def ids_file(folder: str, shard: Shard) -> str:
@@ -112,6 +117,8 @@ class _Taker:
         self._documents = 0
         self._sketches = {measure: Sketch(edges) for measure, edges in noting.measures.items()}
         self._cuts = [edit for edit in view.edits if edit not in noting.masks]  # of duplicate passages
+        stages = view.sets.keys() - set(noting.sets)
+        self._rule_numbers = [number for number, cause in enumerate(view.drops) if cause not in stages]
         self._sampled = _Lowest(order.rows)
         self._strata = {ANY: _Lowest(order.excerpts)} | {cause: _Lowest(PER_RULE) for cause in view.drops}
         self._strata |= {f"{cause}/first": _Lowest(1) for cause in view.drops}
@@ -144,6 +151,8 @@ class _Taker:
     ) -> None:
         judged, batch, causes = found.judged, found.judged.batch, found.causes(rows)
         masks, ids = masks_of(self._noting.masks, judged, rows), batch.ids.take(rows).decoded()
+        by_rules = np.isin(judged.causes[rows], self._rule_numbers)
+        masks |= masks_of(self._noting.masks + self._noting.private, judged, rows[by_rules])
         values = np.array(list(measured.values())).reshape(len(measured), len(batch))[:, rows].T.tolist()
         columns = rows.tolist(), ids, causes, batch.text.take(rows).views(), values
         for row, id, cause, view, own in zip(*columns, strict=True):

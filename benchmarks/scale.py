@@ -93,7 +93,7 @@ def compare(title: str, one: Cost, other: Cost) -> None:
 
 
 def growth(small: str, large: str) -> None:
-    first = run(small, small, RECIPE)
+    first = sorted(run(small, small, RECIPE) for _ in range(3))[1]  # a short run varies more
     compare("large / small", run(large, large, RECIPE), first)
 
 

@@ -9,6 +9,7 @@ import math
 import struct
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import pairwise
 from typing import IO, Any, cast
 
 import msgspec
@@ -26,6 +27,7 @@ RUN_BYTES = 16 << 20
 _TRAILER = struct.Struct("<qq8s")  # the footer's size, the version, the mark
 _MARK = b"DOLMARUN"
 _MOST_PIECES = 1 << 14  # of a run: a tiny piece takes far more memory than its bytes
+_STRETCH = 16 << 20
 _GAP = 1 << 10  # bytes that are cheaper to read than to seek past
 
 Records = dict[str, Any]  # columns of equal length: arrays of one or two dimensions, or `Strings`
@@ -108,11 +110,7 @@ class RunWriter:
         for name, first in list(pieces[0].items()):
             columns = [piece.pop(name) for piece in pieces]
             if isinstance(first, Strings):
-                offsets = offsets_of(_arranged([column.lengths for column in columns], places))
-                data = np.empty(offsets[-1], first.data.dtype)
-                for column, rows in zip(columns, places, strict=True):
-                    place(column, data, offsets[rows])
-                run.columns[name] = _Column(data.dtype.str, [], self._write(data), self._write(offsets))
+                run.columns[name] = self._write_strings(columns, places)
             else:
                 run.columns[name] = _Column(
                     first.dtype.str, [*first.shape[1:]], self._write(_arranged(columns, places))
@@ -130,6 +128,22 @@ class RunWriter:
         cursors = offsets_of(counts)
         run.table_at = self._write(cursors)
         return [destinations(part, run.shift, first, cursors) for part in keys]
+
+    def _write_strings(self, columns: list[Strings], places: list[Array]) -> _Column:
+        """A stretch at a time, so that a run is not in memory twice."""
+        offsets, kind, at = (
+            offsets_of(_arranged([column.lengths for column in columns], places)),
+            columns[0].data.dtype,
+            self._at,
+        )
+        edges = [0, *np.flatnonzero(np.diff(offsets[:-1] // (_STRETCH // kind.itemsize))) + 1, len(offsets) - 1]
+        for first, end in pairwise(edges):
+            data = np.empty(offsets[end] - offsets[first], kind)
+            for column, rows in zip(columns, places, strict=True):
+                inside = (rows >= first) & (rows < end) if len(edges) > 2 else slice(None)
+                place(column.take(inside), data, offsets[rows[inside]] - offsets[first])
+            self._write(data)
+        return _Column(kind.str, [], at, self._write(offsets))
 
     def _write(self, array: Array) -> int:
         self._stream.write(array.reshape(-1).view(np.uint8).data)

@@ -20,3 +20,17 @@ def test_rows_near_and_far_apart_are_fetched_from_any_run(tmp_path, wanted):
         found = reader.at_rows(rows, ["notes", "line"])
     assert list(map(bytes, found["notes"].views())) == list(map(bytes, notes.take(rows).views()))
     assert np.array_equal(found["line"], lines[rows])
+
+
+def test_a_run_that_is_written_in_stretches_has_the_same_bytes(tmp_path, monkeypatch):
+    generator = np.random.default_rng(0)
+    pieces = [
+        {"key": generator.integers(-(2**62), 2**62, 50), "text": Strings.of(map(generator.bytes, sizes))}
+        for sizes in generator.integers(0, 4, (9, 50)) ** 4
+    ]
+    for stretch in (50, 1 << 20):
+        monkeypatch.setattr("dolmakit.data.runs._STRETCH", stretch)
+        with write_runs(str(tmp_path / str(stretch))) as writer:
+            for piece in pieces:
+                writer.add(piece)
+    assert (tmp_path / "50").read_bytes() == (tmp_path / str(1 << 20)).read_bytes()

@@ -54,6 +54,7 @@ class Shuffled:
                 records = concatenate(pieces)
                 del pieces
                 yield take(records, np.argsort(records["key"], kind="stable"))
+                del records
 
     def _pieces(self, picks: Picks, number: int, names: Sequence[str]) -> Iterator[Records]:
         homes = (number - (np.arange(picks.most_copies) * _GOLDEN % 1 * self.count).astype(np.int64)) % self.count

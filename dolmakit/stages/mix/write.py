@@ -102,6 +102,7 @@ def write_files(stretch: Shuffled | InOrder, layout: Layout, first: int, counts:
                     for key, own in zip(ids.tolist(), totals.T, strict=True):
                         reached[column, key] = reached.get((column, key), 0) + own
                 lengths += np.bincount(np.frexp(records["size"])[1], minlength=64)
+                del records  # before the next slice is read
         files.append({"name": layout.stem(number), "documents": count} | ({"tokens": tokens.tokens} if tokens else {}))
     return {
         "files": files,

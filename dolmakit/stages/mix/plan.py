@@ -22,7 +22,7 @@ from dolmakit.stages.sources import View
 
 # Stored bytes of a part that are tokenized to learn its tokens per byte: more if its quota follows from its size.
 _SAMPLE, _SAMPLE_FOR_SIZES = 1 << 18, 1 << 25
-_LARGEST_RUN, _BUNDLE_BYTES, _BUNDLE_SHARDS, _LEAST_BUNDLES = 64 << 20, 64 << 20, 1000, 64
+_LARGEST_RUN, _BUNDLE_BYTES, _BUNDLE_SHARDS, _LEAST_BUNDLES = 40 << 20, 64 << 20, 1000, 64
 _TOTALS = [field.name for field in fields(Stock) if field.default == 0]
 
 

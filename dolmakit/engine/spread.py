@@ -7,7 +7,6 @@ so the task writes the same bytes with any number of helpers.
 import multiprocessing
 import os
 import pickle
-import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
@@ -40,8 +39,10 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
         return _unpack(slot, future.result())
 
     with ExitStack() as stack:
-        # Files, which stay in the page cache, since a pipe moves megabytes several times more slowly.
-        slots = [stack.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(2 * tasks.cpus + 2)]
+        # Files in memory, since a pipe moves megabytes several times more slowly.
+        slots = [os.memfd_create("batch") for _ in range(2 * tasks.cpus + 2)]
+        for slot in slots:
+            stack.callback(os.close, slot)
         helpers = ProcessPoolExecutor(tasks.cpus, multiprocessing.get_context("fork"), follow, (os.getpid(),))
         stack.callback(helpers.shutdown, cancel_futures=True)
         try:

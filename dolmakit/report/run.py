@@ -34,6 +34,7 @@ from dolmakit.stages.tally import final_identity, tally_shard
 
 _SHARDS, _SHARDS_EACH = 256, 32  # that are sampled in all, and in one source
 _ROWS, _EXCERPTS, _EXCERPTS_EACH = 1000, 800, 120
+_HEAD_BYTES = 8 << 20  # stored
 _MATCHES = 3  # examples of each test set
 Asked = list[tuple[Copy, tuple[int, int] | None]]  # documents to quote: around a span, or else whole
 
@@ -115,7 +116,8 @@ class Reporter(Observer):
             paths = {name: order.path for name, order in _orders(source).items()}
             stamps = dict(zip(paths, storage.stamps(paths.values()), strict=True))
             for shard in (shard for shard in source.shards if shard.name in paths and not stamps[shard.name]):
-                view, path = replace(source.view, shard=shard), paths[shard.name]
+                head = None if source.view.drops else _HEAD_BYTES  # no count must be exact, so a sample will do
+                view, path = replace(source.view, shard=replace(shard, head=head)), paths[shard.name]
                 tasks.append(Task(tally_shard, (view,), [path], shard.size, f"notes/{shard.label}", path))
         self._engine.run("sample", tasks)
 

@@ -82,7 +82,8 @@ def noted(view: "View", batches: Iterator["Survivors"]) -> Iterator["Survivors"]
         return
     index, order = ids_file(noting.folder, view.shard), noting.orders.get(view.shard.name)
     with ExitStack() as stack:
-        ids = None if storage.stamp(index) else stack.enter_context(storage.create(index))
+        whole = view.shard.head is None or view.shard.size <= view.shard.head
+        ids = None if not whole or storage.stamp(index) else stack.enter_context(storage.create(index))
         taker = _Taker(view, noting, order, stack) if order and not storage.stamp(order.path) else None
         for survivors in batches:
             batch = survivors.judged.batch

@@ -4,6 +4,7 @@ Compressed streams cannot be entered in the middle, and this way none is decompr
 so the task writes the same bytes with any number of helpers.
 """
 
+import mmap
 import multiprocessing
 import os
 import pickle
@@ -14,15 +15,45 @@ from contextlib import ExitStack
 from itertools import cycle
 from typing import Any, TypeVar
 
-import numpy as np
-
 from dolmakit.engine import tasks
 from dolmakit.engine.pool import follow
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Parcel = tuple[bytes, list[int]]  # a pickle, and the sizes of its arrays, which lie in a slot
+Parcel = tuple[bytes, list[tuple[int, int]]]  # a pickle, and where its arrays start and end in a tray
 _function: Callable[[Any], Any]
+_trays: list[tuple["_Tray", "_Tray"]]  # for items and for their results
+
+
+class _Tray:
+    """Memory that forked processes share, since a pipe moves megabytes several times more slowly."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        self._file, self._view = os.memfd_create("batch"), memoryview(bytearray())
+        stack.callback(os.close, self._file)
+
+    def put(self, value: object) -> Parcel:
+        arrays: list[pickle.PickleBuffer] = []
+        pickled = pickle.dumps(value, 5, buffer_callback=arrays.append)
+        places, end = [], 0
+        for array in arrays:
+            start = end + -end % 64
+            places.append((start, end := start + array.raw().nbytes))
+        if end > os.fstat(self._file).st_size:
+            os.ftruncate(self._file, 2 * end)
+        for part, array in zip(self._parts(places), arrays, strict=True):
+            part[:] = array.raw()
+        return pickled, places
+
+    def get(self, parcel: Parcel, *, copy: bool) -> Any:
+        """Without a copy, its arrays last only until the next `put`."""
+        parts = self._parts(parcel[1])
+        return pickle.loads(parcel[0], buffers=map(bytearray, parts) if copy else parts)
+
+    def _parts(self, places: list[tuple[int, int]]) -> list[memoryview]:
+        if places and places[-1][1] > len(self._view):
+            self._view = memoryview(mmap.mmap(self._file, 0))
+        return [self._view[start:end] for start, end in places]
 
 
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
@@ -30,26 +61,23 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
     if tasks.cpus == 1:
         yield from map(function, items)
         return
-    global _function
-    _function = function
+    global _function, _trays
     pending = deque[tuple[int, Future[Parcel]]]()
 
     def oldest() -> Any:
         slot, future = pending.popleft()
-        return _unpack(slot, future.result())
+        return _trays[slot][1].get(future.result(), copy=True)
 
     with ExitStack() as stack:
-        # Files in memory, since a pipe moves megabytes several times more slowly.
-        slots = [os.memfd_create("batch") for _ in range(2 * tasks.cpus + 2)]
-        for slot in slots:
-            stack.callback(os.close, slot)
+        _function, _trays = function, [(_Tray(stack), _Tray(stack)) for _ in range(2 * tasks.cpus + 1)]
+        stack.callback(_trays.clear)
         helpers = ProcessPoolExecutor(tasks.cpus, multiprocessing.get_context("fork"), follow, (os.getpid(),))
         stack.callback(helpers.shutdown, cancel_futures=True)
         try:
-            for slot, item in zip(cycle(slots), items):
-                if len(pending) == len(slots):
+            for slot, item in zip(cycle(range(len(_trays))), items):
+                if len(pending) == len(_trays):
                     yield oldest()
-                pending.append((slot, helpers.submit(_help, slot, _pack(slot, item))))
+                pending.append((slot, helpers.submit(_help, slot, _trays[slot][0].put(item))))
             while pending:
                 yield oldest()
         except BrokenExecutor:
@@ -57,21 +85,5 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterato
 
 
 def _help(slot: int, parcel: Parcel) -> Parcel:
-    return _pack(slot, _function(_unpack(slot, parcel)))
-
-
-def _pack(slot: int, value: object) -> Parcel:
-    arrays: list[pickle.PickleBuffer] = []
-    pickled = pickle.dumps(value, 5, buffer_callback=arrays.append)
-    with open(slot, "wb", closefd=False) as file:
-        file.seek(0)
-        return pickled, [file.write(array.raw()) for array in arrays]
-
-
-def _unpack(slot: int, parcel: Parcel) -> Any:
-    arrays = [np.empty(size, np.uint8) for size in parcel[1]]
-    with open(slot, "rb", buffering=0, closefd=False) as file:
-        file.seek(0)
-        for array in arrays:
-            file.readinto(array.data)
-    return pickle.loads(parcel[0], buffers=arrays)
+    items, results = _trays[slot]
+    return results.put(_function(items.get(parcel, copy=False)))

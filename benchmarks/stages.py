@@ -2,7 +2,8 @@
 
     python benchmarks/stages.py DOCUMENTS... [--only WORDS...] [--test-set FILE] [--via WAY] [--processes N]
 
-Each figure is the best of up to three whole runs, from the shards to the files written. The ways to run a stage:
+Each figure is the best of up to three whole runs, from the shards to the files written. Beside it is its share of the
+ceiling: the rate of only reading and parsing, on as many cores. The ways to run a stage:
 
     stage    its command, called in this process and so without start-up (the default)
     command  its command, as a new process
@@ -174,10 +175,15 @@ def read(documents: str) -> int:
     return sum(batch.records.total + len(batch) for shard in shards for batch in read_batches(shard))
 
 
-def rates(documents: str, options: argparse.Namespace) -> Iterator[tuple[str, float]]:
+def rounded(number: float) -> str:
+    return f"{number:,.{int(number < 10)}f}"
+
+
+def rates(documents: str, options: argparse.Namespace) -> Iterator[tuple[str, str]]:
     megabytes = read(documents) / 1e6
-    yield "MB", megabytes
-    yield "read and parse, on one core", megabytes / best_of_three(partial(read, documents))
+    ceiling = megabytes / best_of_three(partial(read, documents))
+    yield "MB", rounded(megabytes)
+    yield "read and parse, on one core", rounded(ceiling)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         clear = partial(shutil.rmtree, folder / "out", ignore_errors=True)
@@ -186,7 +192,8 @@ def rates(documents: str, options: argparse.Namespace) -> Iterator[tuple[str, fl
             if wanted and (job.sections or options.via in ("stage", "command")):
                 source = converted(documents, job.form, folder)
                 work = partial(run_once, job, source, folder, options.via, options.processes)
-                yield name, megabytes / best_of_three(work, clear)
+                rate = megabytes / best_of_three(work, clear)
+                yield name, f"{rounded(rate)} ({rate / ceiling / options.processes:.0%})"
 
 
 def main() -> None:
@@ -201,7 +208,7 @@ def main() -> None:
     tune_memory()
     print(f"| MB/s | {' | '.join(options.documents)} |\n|---|{'---:|' * len(options.documents)}")
     for row in zip(*(rates(os.path.abspath(documents), options) for documents in options.documents), strict=True):
-        print(f"| {row[0][0]} | {' | '.join(f'{rate:,.{int(rate < 10)}f}' for _, rate in row)} |", flush=True)
+        print(f"| {row[0][0]} | {' | '.join(cell for _, cell in row)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import mmap
 import multiprocessing
 import os
 import pickle
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
@@ -29,8 +30,9 @@ class _Tray:
     """Memory that forked processes share, since a pipe moves megabytes several times more slowly."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self._file, self._view = os.memfd_create("batch"), memoryview(bytearray())
-        stack.callback(os.close, self._file)
+        # A mapped file: Pythons from conda and uv lack `memfd_create`, and containers have a tiny /dev/shm.
+        self._file = stack.enter_context(tempfile.TemporaryFile()).fileno()  # noqa: SIM115
+        self._view = memoryview(bytearray())
 
     def put(self, value: object) -> Parcel:
         arrays: list[pickle.PickleBuffer] = []
@@ -40,7 +42,7 @@ class _Tray:
             start = end + -end % 64
             places.append((start, end := start + array.raw().nbytes))
         if end > os.fstat(self._file).st_size:
-            os.ftruncate(self._file, 2 * end)
+            os.posix_fallocate(self._file, 0, 2 * end)  # so that a full disk is an error here, not a signal later
         for part, array in zip(self._parts(places), arrays, strict=True):
             part[:] = array.raw()
         return pickled, places
